@@ -1,0 +1,22 @@
+//! The words that every other crate shares: requests, decisions, ids and limits.
+
+mod binding;
+mod decision;
+mod device;
+mod entity;
+mod json;
+pub mod limits;
+mod order;
+mod problem;
+mod request;
+mod window;
+
+pub use binding::{Binding, Dialect};
+pub use decision::{Facts, Outcome, RecordIndex, Verdict};
+pub use device::{DeviceId, DeviceKind, Watts};
+pub use entity::EntityId;
+pub use json::{Json, Object};
+pub use order::{Intent, Order};
+pub use problem::{Problem, Problems, Source};
+pub use request::{Action, BadRequest, Party, Request};
+pub use window::{Days, Hours};

@@ -1,0 +1,32 @@
+//! Every bound on outside input. `docs/limits.md` explains them to users.
+
+/// Levels of arrays and objects in one JSON value.
+pub const JSON_DEPTH: usize = 32;
+/// Bytes in an HTTP request body.
+pub const BODY_BYTES: usize = 1024 * 1024;
+/// Bytes of one evaluation, written as compact JSON. With its facts it must fit a log entry.
+pub const REQUEST_BYTES: usize = 32 * 1024;
+/// Bytes that all evaluations of a batch come to, once its defaults are filled in.
+pub const BATCH_BYTES: usize = 4 * 1024 * 1024;
+/// Evaluations in one batch.
+pub const BATCH_ITEMS: usize = 1000;
+/// Results in one page of a search.
+pub const PAGE_ITEMS: usize = 1000;
+/// Bytes in a log entry, as C2SP's tiled logs fix it.
+pub const ENTRY_BYTES: usize = 65_535;
+/// Bytes in an entity's type or id, and in any other name.
+pub const NAME_BYTES: usize = 1024;
+/// Bytes in a policy, schema, entity or test file.
+pub const FILE_BYTES: u64 = 64 * 1024 * 1024;
+/// Bytes in one policy.
+pub const POLICY_BYTES: usize = 256 * 1024;
+/// Levels of brackets in a policy or schema.
+pub const BRACKET_DEPTH: usize = 48;
+/// Levels of operators in a policy. Each `&&` or `||` in a chain is one.
+pub const EXPRESSION_DEPTH: usize = 256;
+/// Levels of groups above an entity.
+pub const GROUP_DEPTH: usize = 64;
+/// Signals, thresholds and tariffs in a home. All of them go into each record.
+pub const RESOURCES: usize = 100;
+/// Fractions in one request where the schema wants whole numbers.
+pub const ROUNDED_VALUES: u32 = 4;
