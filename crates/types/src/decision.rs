@@ -1,12 +1,14 @@
 //! What a policy is told, and what it answers.
 
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
+use jiff::ZonedDateTime;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::Object;
+use crate::{Json, Object};
 
 /// The place of an entry in the log, counted from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,6 +37,29 @@ impl Facts {
     /// The context keys that a caller cannot set.
     pub const RESERVED: [&str; 3] = ["home", "auth", "risk"];
 
+    /// What the clock alone says about the home, in its own time zone.
+    pub fn clock(local: &ZonedDateTime) -> Object {
+        let number = |value: i8| Json::Int(value.into());
+        let (hour, minute) = (i64::from(local.hour()), i64::from(local.minute()));
+        Object::from([
+            ("now".into(), format!("{:.0}", local.timestamp()).as_str().into()),
+            ("hour".into(), Json::Int(hour)),
+            ("minuteOfDay".into(), Json::Int(hour * 60 + minute)),
+            ("weekday".into(), number(local.weekday().to_monday_one_offset())),
+        ])
+    }
+
+    /// `context.auth` for a caller known by `factors`.
+    pub fn auth(factors: &[&str], approved: bool) -> Arc<Object> {
+        let factors = Json::List(factors.iter().map(|&factor| factor.into()).collect());
+        Arc::new(Object::from([("factors".into(), factors), ("approved".into(), approved.into())]))
+    }
+
+    /// The facts where there is no home, only a time.
+    pub fn without_home(local: &ZonedDateTime) -> Self {
+        Self { home: Arc::new(Self::clock(local)), auth: Self::auth(&[], false), risk: Object::new() }
+    }
+
     /// Each record with its context key.
     pub fn records(&self) -> [(&'static str, &Object); 3] {
         [("home", &self.home), ("auth", &self.auth), ("risk", &self.risk)]
@@ -60,6 +85,19 @@ impl Outcome {
             Self::Allow => "allow",
             Self::Hold => "hold",
             Self::Deny => "deny",
+        }
+    }
+}
+
+impl FromStr for Outcome {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "allow" | "allowed" | "permit" | "true" | "yes" => Ok(Self::Allow),
+            "deny" | "denied" | "forbid" | "false" | "no" => Ok(Self::Deny),
+            "hold" | "held" => Ok(Self::Hold),
+            _ => Err(format!("must be allow, deny or hold, not {text:?}")),
         }
     }
 }

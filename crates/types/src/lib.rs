@@ -1,6 +1,8 @@
 //! The words that every other crate shares: requests, decisions, ids and limits.
 
+mod batch;
 mod binding;
+mod bytes;
 mod decision;
 mod device;
 mod entity;
@@ -9,14 +11,18 @@ pub mod limits;
 mod order;
 mod problem;
 mod request;
+mod when;
 mod window;
 
+pub use batch::{Answer, Batch};
 pub use binding::{Binding, Dialect};
+pub use bytes::Bytes;
 pub use decision::{Facts, Outcome, RecordIndex, Verdict};
 pub use device::{DeviceId, DeviceKind, Watts};
 pub use entity::EntityId;
 pub use json::{Json, Object};
 pub use order::{Intent, Order};
 pub use problem::{Problem, Problems, Source};
-pub use request::{Action, BadRequest, Party, Request};
+pub use request::{Action, BadRequest, Party, Request, Target};
+pub use when::{Direction, When};
 pub use window::{Days, Hours};

@@ -4,9 +4,7 @@
 pub const JSON_DEPTH: usize = 32;
 /// Bytes in an HTTP request body.
 pub const BODY_BYTES: usize = 1024 * 1024;
-/// Bytes of one evaluation, written as compact JSON. With its facts it must fit a log entry.
-pub const REQUEST_BYTES: usize = 32 * 1024;
-/// Bytes that all evaluations of a batch come to, once its defaults are filled in.
+/// Bytes that the defaults of a batch come to, once they are copied into its items.
 pub const BATCH_BYTES: usize = 4 * 1024 * 1024;
 /// Evaluations in one batch.
 pub const BATCH_ITEMS: usize = 1000;

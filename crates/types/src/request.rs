@@ -41,6 +41,18 @@ pub struct Action {
     pub properties: Object,
 }
 
+/// The part of a request that a search leaves open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    /// Who may do this?
+    Subject,
+    /// What may they do it to?
+    Resource,
+    /// What may they do?
+    Action,
+}
+
 /// A request that is not well formed. The text names the field and the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -126,7 +138,9 @@ impl BadRequest {
     pub fn name(parent: &mut Object, place: &str, key: &str) -> Result<SmolStr, Self> {
         match parent.remove(key) {
             Some(Json::Text(text)) if text.len() <= NAME_BYTES => Ok(text),
-            other @ Some(Json::Text(_)) => Err(Self::expected(place, key, &format!("at most {NAME_BYTES} bytes"), other)),
+            other @ Some(Json::Text(_)) => {
+                Err(Self::expected(place, key, &format!("at most {NAME_BYTES} bytes"), other))
+            }
             other => Err(Self::expected(place, key, "a string", other)),
         }
     }
@@ -142,7 +156,9 @@ impl BadRequest {
         let dot = if place.is_empty() { "" } else { "." };
         Self(match found {
             None => format!("{place}{dot}{key} is missing"),
-            Some(Json::Text(text)) => format!("{place}{dot}{key} must be {wanted}, not a string of {} bytes", text.len()),
+            Some(Json::Text(text)) => {
+                format!("{place}{dot}{key} must be {wanted}, not a string of {} bytes", text.len())
+            }
             Some(found) => format!("{place}{dot}{key} must be {wanted}, not {}", found.sort()),
         })
     }
