@@ -1,0 +1,27 @@
+//! Cedar policies: parsing, indexing, deciding and explaining.
+//!
+//! Cedar evaluates every condition. This crate picks the rules whose scope matches,
+//! turns ordinary JSON into Cedar values, and combines the results so that an error
+//! never allows.
+
+mod cases;
+mod convert;
+mod engine;
+mod entity;
+mod explain;
+mod index;
+mod question;
+mod registry;
+mod rules;
+mod schema;
+mod search;
+mod syntax;
+
+pub use cases::Case;
+pub use engine::Engine;
+pub use entity::Entity;
+pub use explain::{Citation, Explanation, Miss};
+pub use registry::Registry;
+pub use rules::{RuleFiles, Rules};
+pub use schema::Schema;
+pub use search::Found;

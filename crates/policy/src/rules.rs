@@ -1,0 +1,216 @@
+//! A set of policy files, parsed and checked.
+
+use std::sync::Arc;
+
+use cedar_policy_core::ast::{
+    ActionConstraint, Effect, EntityReference, EntityUID, Expr, ExprKind, Literal, PolicyID, PolicySet,
+    PrincipalOrResourceConstraint, StaticPolicy,
+};
+use cedar_policy_core::parser::parse_policy_with_depth_limit;
+use cedar_policy_core::validator::ValidationMode;
+use hearthgate_types::limits::{EXPRESSION_DEPTH, NAME_BYTES, POLICY_BYTES};
+use hearthgate_types::{Problem, Problems, Source};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::index::Index;
+use crate::{Schema, syntax};
+
+/// The text of a schema and its policies.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleFiles {
+    /// The schema, if there is one.
+    pub schema: Option<Source>,
+    /// The policy files.
+    pub policies: Vec<Source>,
+}
+
+/// Parsed policies, indexed by scope, with their schema.
+#[derive(Default)]
+pub struct Rules {
+    pub(crate) schema: Option<Schema>,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) index: Index,
+    warnings: Vec<Problem>,
+}
+
+pub(crate) struct Rule {
+    pub(crate) id: SmolStr,
+    /// `file:line`.
+    pub(crate) place: SmolStr,
+    pub(crate) effect: Effect,
+    pub(crate) hold: bool,
+    /// What the rule's author wants a refused person to read.
+    pub(crate) reason: Option<SmolStr>,
+    pub(crate) principal: PrincipalOrResourceConstraint,
+    pub(crate) action: ActionConstraint,
+    pub(crate) resource: PrincipalOrResourceConstraint,
+    pub(crate) condition: Option<Arc<Expr>>,
+}
+
+impl Rules {
+    /// Parses files that a user brings, and validates the policies against the schema.
+    pub fn check(files: &RuleFiles) -> Result<Self, Problems> {
+        Self::build(files, true)
+    }
+
+    /// Parses files that [`Rules::check`] has accepted before.
+    pub fn load(files: &RuleFiles) -> Result<Self, Problems> {
+        Self::build(files, false)
+    }
+
+    /// The schema, if there is one.
+    pub fn schema(&self) -> Option<&Schema> {
+        self.schema.as_ref()
+    }
+
+    /// How many policies there are.
+    pub fn count(&self) -> usize {
+        self.rules.len()
+    }
+
+    /// What validation found that is legal but is probably a mistake.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    fn build(files: &RuleFiles, validate: bool) -> Result<Self, Problems> {
+        let schema = files.schema.as_ref().map(Schema::parse).transpose()?;
+        let mut builder = Builder { validating: schema.as_ref().filter(|_| validate), ..Builder::default() };
+        for source in &files.policies {
+            builder.add_file(source)?;
+        }
+        let Builder { rules, problems, warnings, .. } = builder;
+        problems.or(Self { index: Index::new(&rules), schema, rules, warnings: warnings.0 })
+    }
+}
+
+#[derive(Default)]
+struct Builder<'a> {
+    validating: Option<&'a Schema>,
+    rules: Vec<Rule>,
+    ids: FxHashSet<SmolStr>,
+    /// Generated policies repeat a few conditions thousands of times. Each is kept once.
+    conditions: FxHashSet<Arc<Expr>>,
+    problems: Problems,
+    warnings: Problems,
+}
+
+impl Builder<'_> {
+    fn add_file(&mut self, source: &Source) -> Result<(), Problem> {
+        let file = source.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let (mut line, mut counted) = (1, 0);
+        for range in syntax::statements(source)? {
+            if self.problems.full() {
+                break;
+            }
+            line += source.text[counted..range.start].matches('\n').count();
+            counted = range.start;
+            let place = format_smolstr!("{file}:{line}");
+            if let Err(problem) = self.add(source, range.start, &source.text[range], place) {
+                self.problems.0.push(problem);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, source: &Source, base: usize, text: &str, place: SmolStr) -> Result<(), Problem> {
+        if text.len() > POLICY_BYTES {
+            let message = format!("this policy is longer than {POLICY_BYTES} bytes");
+            return Err(source.problem(base, message).hint("put long lists of entities in a group"));
+        }
+        let policy = parse_policy_with_depth_limit(Some(PolicyID::from_string(&place)), text, Some(EXPRESSION_DEPTH))
+            .map_err(|errors| syntax::problem(source, base, &errors))?;
+        let annotation = |name: &str| {
+            policy.annotations().find(|(key, _)| key.as_ref() == name).map(|(_, annotation)| annotation.val.clone())
+        };
+        let (id, hold, reason) = (annotation("id"), annotation("hold").is_some(), annotation("reason"));
+        if hold && policy.effect() == Effect::Permit {
+            let hint = "write a forbid marked @hold, unless context.auth.approved";
+            return Err(source.problem(base, "@hold on a permit would allow without asking").hint(hint));
+        }
+        if id.iter().chain(&reason).any(|text| text.len() > NAME_BYTES) {
+            return Err(source.problem(base, format_args!("@id and @reason may hold {NAME_BYTES} bytes each")));
+        }
+        let id = match id {
+            Some(id) if self.ids.contains(&id) => {
+                return Err(source.problem(base, format_args!("two policies have the id {id:?}")).hint("rename one"));
+            }
+            Some(id) => id,
+            None if self.ids.contains(&place) => format_smolstr!("{place}#{}", self.rules.len()),
+            None => place.clone(),
+        };
+        self.ids.insert(id.clone());
+        let condition = policy.non_scope_constraints().map(|condition| self.share(condition));
+        self.rules.push(Rule {
+            id,
+            place,
+            effect: policy.effect(),
+            hold,
+            reason,
+            principal: policy.principal_constraint().as_inner().clone(),
+            action: policy.action_constraint().clone(),
+            resource: policy.resource_constraint().as_inner().clone(),
+            condition,
+        });
+        self.validate(source, base, policy)
+    }
+
+    fn share(&mut self, condition: &Expr) -> Arc<Expr> {
+        let shared = self.conditions.get(condition).cloned().unwrap_or_else(|| Arc::new(condition.clone()));
+        self.conditions.insert(shared.clone());
+        shared
+    }
+
+    fn validate(&mut self, source: &Source, base: usize, policy: StaticPolicy) -> Result<(), Problem> {
+        let Some(schema) = self.validating else { return Ok(()) };
+        let prefix = format!("for policy `{}`, ", policy.id());
+        let placed = |diagnostic: &dyn miette::Diagnostic| {
+            let problem = syntax::problem(source, base, diagnostic);
+            Problem { message: problem.message.replace(&prefix, ""), ..problem }
+        };
+        let mut set = PolicySet::new();
+        set.add_static(policy).map_err(|error| source.problem(base, error))?;
+        let result = schema.validator.validate(&set, ValidationMode::Strict);
+        if let Some(error) = result.validation_errors().next() {
+            let problem = placed(error);
+            return Err(if problem.hint.is_some() { problem } else { problem.hint("compare it with the schema") });
+        }
+        if !self.warnings.full() {
+            self.warnings.0.extend(result.validation_warnings().next().map(|warning| placed(warning)));
+        }
+        Ok(())
+    }
+}
+
+impl Rule {
+    /// The entities that the condition names.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = &EntityUID> {
+        self.condition.iter().flat_map(|condition| condition.subexpressions()).filter_map(|expr| {
+            match expr.expr_kind() {
+                ExprKind::Lit(Literal::EntityUID(uid)) => Some(&**uid),
+                _ => None,
+            }
+        })
+    }
+
+    /// Every entity that the rule names, in its scope or its condition.
+    pub(crate) fn mentions(&self) -> impl Iterator<Item = &EntityUID> {
+        let actions = match &self.action {
+            ActionConstraint::Any => &[],
+            ActionConstraint::Eq(uid) => std::slice::from_ref(uid),
+            ActionConstraint::In(uids) => uids.as_slice(),
+        };
+        let parties = [&self.principal, &self.resource].into_iter().filter_map(|constraint| {
+            use PrincipalOrResourceConstraint::{Eq, In, IsIn};
+            match constraint {
+                Eq(EntityReference::EUID(uid)) | In(EntityReference::EUID(uid)) => Some(uid),
+                IsIn(_, EntityReference::EUID(uid)) => Some(uid),
+                _ => None,
+            }
+        });
+        parties.chain(actions).map(|uid| &**uid).chain(self.literals())
+    }
+}

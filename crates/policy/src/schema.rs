@@ -1,0 +1,121 @@
+//! A Cedar schema, with the look-ups that each request needs.
+
+use std::sync::Arc;
+
+use cedar_policy_core::ast::{EntityType, EntityUID};
+use cedar_policy_core::entities::Entities;
+use cedar_policy_core::extensions::Extensions;
+use cedar_policy_core::validator::types::{Attributes, Type};
+use cedar_policy_core::validator::{Validator, ValidatorActionId, ValidatorSchema};
+use hearthgate_types::{Facts, Json, Problem, Source};
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use crate::convert::Converter;
+use crate::syntax;
+
+/// The entity types and actions that policies, entities and requests must fit.
+pub struct Schema {
+    pub(crate) validator: Validator,
+    pub(crate) action_entities: Entities,
+    types: FxHashMap<SmolStr, EntityType>,
+    actions: FxHashMap<SmolStr, DeclaredAction>,
+}
+
+pub(crate) struct DeclaredAction {
+    pub(crate) uid: Arc<EntityUID>,
+    pub(crate) applies: ValidatorActionId,
+}
+
+impl Schema {
+    /// Parses Cedar's schema syntax, or its JSON form if the text starts with `{`.
+    pub fn parse(source: &Source) -> Result<Self, Problem> {
+        syntax::statements(source)?;
+        let extensions = Extensions::all_available();
+        let schema = if source.text.trim_start().starts_with('{') {
+            Json::parse(source.text.as_bytes()).map_err(|error| source.json_problem(&error))?;
+            ValidatorSchema::from_json_str(&source.text, extensions)
+                .map_err(|error| Problem::new(&source.name, syntax::with_causes(&error)))?
+        } else {
+            ValidatorSchema::from_cedarschema_str(&source.text, extensions)
+                .map_err(|error| syntax::problem(source, 0, &error))?
+                .0
+        };
+        let actions = name_actions(&schema);
+        for (name, action) in &actions {
+            let declared = |key: &str| action.context()?.get_attr(key);
+            let is_record = |key| declared(key).is_none_or(|attr| matches!(*attr.attr_type, Type::Record { .. }));
+            if let Some(key) = Facts::RESERVED.into_iter().find(|&key| !is_record(key)) {
+                let message = format!("context.{key} of action {name:?} must be a record: the gateway fills it");
+                return Err(Problem::new(&source.name, message).hint("give your own attribute another name"));
+            }
+        }
+        Ok(Self {
+            action_entities: schema.action_entities().map_err(|error| Problem::new(&source.name, error))?,
+            types: schema.entity_type_names().map(|name| (name.to_string().into(), name.clone())).collect(),
+            actions,
+            validator: Validator::new(schema),
+        })
+    }
+
+    /// Whether entities of type `kind` may have the attribute `name`.
+    pub fn declares(&self, kind: &str, name: &str) -> bool {
+        self.attributes(kind).is_some_and(|attributes| attributes.get_attr(name).is_some())
+    }
+
+    /// Fails if `value` would not fit `context.home.NAME`, which would deny every request that reads it.
+    /// Gives a warning if no action declares that fact.
+    pub fn check_home_fact(&self, name: &str, value: &Json) -> Result<Option<Problem>, Problem> {
+        let mut declared = false;
+        for home in self.actions.values().filter_map(|action| action.context()?.get_attr("home")) {
+            let Type::Record { attrs, .. } = &*home.attr_type else { continue };
+            let Some(fact) = attrs.get_attr(name) else { continue };
+            let fits = Converter::default().value(value, Some(&fact.attr_type));
+            fits.map_err(|misfit| Problem::new(name, misfit.describe("the value")))?;
+            declared = true;
+        }
+        let unseen = format!("no rule can read it: the schema does not declare context.home.{name}");
+        Ok((!declared).then(|| Problem::new(name, unseen)))
+    }
+
+    pub(crate) fn entity_type(&self, kind: &str) -> Option<&EntityType> {
+        self.types.get(kind)
+    }
+
+    pub(crate) fn attributes(&self, kind: &str) -> Option<&Attributes> {
+        Some(self.validator.schema().get_entity_type(self.entity_type(kind)?)?.attributes())
+    }
+
+    pub(crate) fn action(&self, name: &str) -> Option<&DeclaredAction> {
+        self.actions.get(name)
+    }
+
+    pub(crate) fn action_names(&self) -> impl Iterator<Item = &SmolStr> {
+        self.actions.keys()
+    }
+}
+
+impl DeclaredAction {
+    pub(crate) fn context(&self) -> Option<&Attributes> {
+        match self.applies.context()? {
+            Type::Record { attrs, .. } => Some(attrs),
+            _ => None,
+        }
+    }
+}
+
+/// AuthZEN names an action by its id alone. A namespaced one keeps its full name only where that id is shared.
+fn name_actions(schema: &ValidatorSchema) -> FxHashMap<SmolStr, DeclaredAction> {
+    let mut uses = FxHashMap::<&str, usize>::default();
+    for uid in schema.actions() {
+        *uses.entry(uid.eid().as_ref()).or_default() += 1;
+    }
+    let named = schema.action_ids().map(|applies| {
+        let uid = applies.name();
+        let id: &str = uid.eid().as_ref();
+        let short = uses[id] == 1 || uid.entity_type().to_string() == "Action";
+        let name = if short { id.into() } else { uid.to_string().into() };
+        (name, DeclaredAction { uid: Arc::new(uid.clone()), applies: applies.clone() })
+    });
+    named.collect()
+}

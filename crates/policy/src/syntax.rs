@@ -1,0 +1,72 @@
+//! The outer shape of Cedar text, and Cedar's diagnostics as [`Problem`]s.
+
+use std::ops::Range;
+
+use hearthgate_types::limits::BRACKET_DEPTH;
+use hearthgate_types::{Problem, Source};
+use miette::Diagnostic;
+
+/// Cuts a file after each top-level `;`, and refuses brackets nested past the limit.
+///
+/// Cedar's syntax tree for a whole file is far larger than its policies, so they are parsed one by one.
+pub(crate) fn statements(source: &Source) -> Result<Vec<Range<usize>>, Problem> {
+    let mut found = Vec::new();
+    let (mut start, mut depth) = (None, 0_usize);
+    let mut chars = source.text.char_indices().peekable();
+    while let Some((at, c)) = chars.next() {
+        if c == '/' && chars.next_if(|&(_, next)| next == '/').is_some() {
+            chars.find(|&(_, c)| c == '\n' || c == '\r');
+            continue;
+        }
+        if c.is_whitespace() {
+            continue;
+        }
+        let first = *start.get_or_insert(at);
+        match c {
+            '"' => {
+                while let Some((_, inside)) = chars.next().filter(|&(_, inside)| inside != '"') {
+                    chars.next_if(|_| inside == '\\');
+                }
+            }
+            '(' | '[' | '{' if depth == BRACKET_DEPTH => {
+                return Err(source.problem(at, format_args!("brackets nest more than {BRACKET_DEPTH} levels deep")));
+            }
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            ';' if depth == 0 => {
+                found.push(first..at + 1);
+                start = None;
+            }
+            _ => {}
+        }
+    }
+    found.extend(start.map(|first| first..source.text.trim_end().len()));
+    Ok(found)
+}
+
+/// Places a diagnostic about the text that starts at `base` in `source`.
+pub(crate) fn problem(source: &Source, base: usize, diagnostic: &dyn Diagnostic) -> Problem {
+    let label = diagnostic.labels().and_then(|mut labels| labels.next());
+    let mut problem = source.problem(base + label.as_ref().map_or(0, |label| label.offset()), diagnostic);
+    let expected = label.as_ref().and_then(|label| label.label()).map(str::to_owned);
+    problem.hint = diagnostic.help().map(|help| help.to_string()).or(expected);
+    problem
+}
+
+/// An error and its causes, on one line.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn semicolons_in_strings_and_comments_end_nothing() {
+        let source = Source::new("p", "// a; \"\n a \"x\\\";//\" ; b(;) ;\n c // d\n");
+        let found: Vec<_> = statements(&source).unwrap().into_iter().map(|range| &source.text[range]).collect();
+        assert_eq!(found, ["a \"x\\\";//\" ;", "b(;) ;", "c // d"]);
+    }
+}
