@@ -1,0 +1,96 @@
+//! Devices: an entity for the policies, and an address that the owner accepted.
+
+use std::collections::BTreeSet;
+
+use hearthgate_policy::Entity;
+use hearthgate_types::{Binding, DeviceId, DeviceKind, EntityId, Object, Problem};
+use serde::{Deserialize, Serialize};
+
+use crate::entities::{self, Edit};
+use crate::state::{list, read};
+use crate::{Effects, Rejection, State, StateError, check_name, policies};
+
+/// Where the addresses are kept.
+pub const PREFIX: &str = "binding/";
+
+/// A device to add.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewDevice {
+    /// Its name.
+    pub name: DeviceId,
+    /// What it is.
+    pub kind: DeviceKind,
+    /// Where it is reached, if the gateway stands in front of it.
+    pub binding: Option<Binding>,
+    /// Its attributes, besides `kind` and `criticality`.
+    pub attrs: Object,
+    /// Its groups.
+    pub parents: BTreeSet<EntityId>,
+}
+
+/// A device's address.
+pub fn binding(state: &dyn State, device: &DeviceId) -> Result<Option<Binding>, StateError> {
+    read(state, &format!("{PREFIX}{device}"))
+}
+
+/// Every device that has an address.
+pub fn bindings(state: &dyn State) -> Result<Vec<(DeviceId, Binding)>, StateError> {
+    Ok(list(state, PREFIX)?.into_iter().map(|(name, binding)| (name.as_str().into(), binding)).collect())
+}
+
+pub(crate) fn add(state: &dyn State, devices: &[NewDevice], out: &mut Effects) -> Result<(), Rejection> {
+    let schema = policies::schema(state)?;
+    let mut added = Vec::new();
+    for device in devices {
+        check_name(&device.name.0)?;
+        let uid = device.name.entity();
+        let known = entities::get(state, &uid)?;
+        // An imported device may get its address this way, and keeps its attributes.
+        let bound = binding(state, &device.name)?.is_some() || out.writes.0.contains_key(&key(&uid));
+        if bound || (known.is_some() && device.binding.is_none()) {
+            return Err(Problem::new(uid, "it is in the registry already")
+                .hint("use `device set` to change it")
+                .into());
+        }
+        let mut entity = known.unwrap_or_else(|| Entity::new(uid));
+        let kind = device.kind.to_string();
+        for (name, value) in [("kind", kind.as_str()), ("criticality", device.kind.criticality())] {
+            if schema.as_ref().is_none_or(|schema| schema.declares(EntityId::DEVICE, name)) {
+                entity.attrs.entry(name.into()).or_insert(value.into());
+            }
+        }
+        entity.attrs.extend(device.attrs.clone());
+        entity.parents.extend(device.parents.iter().cloned());
+        if let Some(binding) = &device.binding {
+            out.writes.put(key(&entity.uid), binding)?;
+        }
+        added.push(entity);
+    }
+    out.what = match devices {
+        [device] => format!("add {} {}{}", device.kind, device.name.entity(), address(device.binding.as_ref())),
+        _ => format!("add {} devices", devices.len()),
+    };
+    out.about.extend(added.iter().take(100).map(|entity| entity.uid.clone()));
+    entities::put(state, &added, out)
+}
+
+pub(crate) fn edit(state: &dyn State, edit: &Edit, binding: &Binding, out: &mut Effects) -> Result<(), Rejection> {
+    entities::edit(state, edit, out)?;
+    out.what += &address(Some(binding));
+    Ok(out.writes.put(key(&edit.uid), binding)?)
+}
+
+pub(crate) fn unbind(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Result<(), StateError> {
+    if uid.kind == EntityId::DEVICE && state.get(&key(uid))?.is_some() {
+        out.writes.remove(key(uid));
+    }
+    Ok(())
+}
+
+fn key(uid: &EntityId) -> String {
+    format!("{PREFIX}{}", uid.id)
+}
+
+fn address(binding: Option<&Binding>) -> String {
+    binding.map(|binding| format!(", at {} {:?}", binding.dialect, binding.topic)).unwrap_or_default()
+}

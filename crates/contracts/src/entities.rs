@@ -1,0 +1,115 @@
+//! The registry of people, devices and entities of any other type.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hearthgate_policy::{Entity, Registry};
+use hearthgate_types::{EntityId, Json, Object, Problem};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::state::{list, read};
+use crate::{Effects, Rejection, State, StateError, check_name, devices, policies, users};
+
+/// Where the entities are kept.
+pub const PREFIX: &str = "entity/";
+
+/// A change to part of an entity.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edit {
+    /// The entity.
+    pub uid: EntityId,
+    /// New values. Null removes an attribute.
+    pub attrs: Object,
+    /// Types of group that it leaves altogether, before it joins any.
+    pub leave_types: Vec<SmolStr>,
+    /// Groups that it leaves.
+    pub leave: BTreeSet<EntityId>,
+    /// Groups that it joins.
+    pub join: BTreeSet<EntityId>,
+}
+
+/// One entity.
+pub fn get(state: &dyn State, uid: &EntityId) -> Result<Option<Entity>, StateError> {
+    read(state, &key(uid))
+}
+
+/// One entity, which must be there.
+pub fn require(state: &dyn State, uid: &EntityId) -> Result<Entity, Rejection> {
+    Ok(get(state, uid)?.ok_or_else(|| missing(uid))?)
+}
+
+/// The entities of one type, or of all.
+pub fn all(state: &dyn State, kind: Option<&str>) -> Result<Vec<Entity>, StateError> {
+    let prefix = kind.map_or(PREFIX.into(), |kind| format!("{PREFIX}{kind}/"));
+    Ok(list(state, &prefix)?.into_iter().map(|(_, entity)| entity).collect())
+}
+
+pub(crate) fn key(uid: &EntityId) -> String {
+    format!("{PREFIX}{}/{}", uid.kind, uid.id)
+}
+
+pub(crate) fn import(state: &dyn State, entities: &[Entity], out: &mut Effects) -> Result<(), Rejection> {
+    out.what = format!("import {} {}", entities.len(), if entities.len() == 1 { "entity" } else { "entities" });
+    put(state, entities, out)
+}
+
+pub(crate) fn add(state: &dyn State, entity: &Entity, out: &mut Effects) -> Result<(), Rejection> {
+    check_name(&entity.uid.id)?;
+    if get(state, &entity.uid)?.is_some() {
+        return Err(Problem::new(&entity.uid, "it is in the registry already").hint("use `set` to change it").into());
+    }
+    describe("add", entity, out);
+    put(state, std::slice::from_ref(entity), out)
+}
+
+pub(crate) fn edit(state: &dyn State, edit: &Edit, out: &mut Effects) -> Result<(), Rejection> {
+    let mut entity = require(state, &edit.uid)?;
+    if let Some(group) = edit.leave.difference(&entity.parents).next() {
+        return Err(Problem::new(&edit.uid, format_args!("it is not directly in {group}")).into());
+    }
+    entity.attrs.extend(edit.attrs.clone());
+    entity.attrs.retain(|_, value| *value != Json::Null);
+    entity.parents.retain(|group| !edit.leave.contains(group) && !edit.leave_types.contains(&group.kind));
+    entity.parents.extend(edit.join.iter().cloned());
+    describe("change", &entity, out);
+    put(state, &[entity], out)
+}
+
+pub(crate) fn remove(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Result<(), Rejection> {
+    let registered = get(state, uid)?.is_some();
+    if users::withdraw(state, uid, out)? == 0 && !registered {
+        return Err(missing(uid).into());
+    }
+    devices::unbind(state, uid, out)?;
+    out.what = format!("remove {uid}");
+    out.about.push(uid.clone());
+    out.writes.remove(key(uid));
+    Ok(())
+}
+
+/// Writes entities that fit the schema and make no group a member of itself.
+pub(crate) fn put(state: &dyn State, entities: &[Entity], out: &mut Effects) -> Result<(), Rejection> {
+    let schema = policies::schema(state)?;
+    for entity in entities {
+        entity.check(schema.as_ref())?;
+        out.writes.put(key(&entity.uid), entity)?;
+    }
+    if entities.iter().any(|entity| !entity.parents.is_empty()) {
+        let merged: BTreeMap<_, _> =
+            all(state, None)?.into_iter().chain(entities.iter().cloned()).map(|it| (it.uid.clone(), it)).collect();
+        Registry::check_groups(&merged.into_values().collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+fn describe(verb: &str, entity: &Entity, out: &mut Effects) {
+    let groups = entity.parents.iter().map(|group| format!("in {group}"));
+    let details: Vec<_> = groups.chain(entity.attrs.iter().map(|(key, value)| format!("{key}={value}"))).collect();
+    let colon = if details.is_empty() { "" } else { ": " };
+    out.what = format!("{verb} {}{colon}{:.1000}", entity.uid, details.join(", "));
+    out.about.push(entity.uid.clone());
+}
+
+fn missing(uid: &EntityId) -> Problem {
+    Problem::new(uid, "it is not in the registry").hint("see `hearthgate entity list`")
+}

@@ -1,0 +1,59 @@
+//! The log and the ledger's state, in one SQLite file that several processes may share.
+//!
+//! A write transaction changes the state, appends entries and signs a checkpoint
+//! together, and returns once all of that is on disk.
+
+mod block;
+mod entries;
+mod migrations;
+mod state;
+mod store;
+mod writer;
+
+use std::io;
+
+pub use block::{Block, Line};
+pub use entries::Scan;
+use hearthgate_log::LogError;
+use hearthgate_types::RecordIndex;
+pub use state::StateAt;
+pub use store::{Bell, Head, Reader, Store};
+pub use writer::Writer;
+
+/// Why the store cannot do what it was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// SQLite failed: the disk is full or broken, or the file is not a database.
+    #[error("the database failed: {0}")]
+    Database(#[from] rusqlite::Error),
+    /// The operating system failed.
+    #[error("the database's files cannot be used: {0}")]
+    Io(#[from] io::Error),
+    /// The file is from a later release.
+    #[error("the database has format version {0}, from a newer hearthgate; upgrade to open it")]
+    Newer(u32),
+    /// The file is some other program's, or is empty.
+    #[error("the file is not a hearthgate database")]
+    Foreign,
+    /// An entry is not as it was written.
+    #[error("entry {index} is bad: {cause}")]
+    BadEntry {
+        /// The first entry at fault.
+        index: RecordIndex,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The stored tree or state is not what the log's key signed.
+    #[error("the log is damaged: {0}")]
+    Damaged(String),
+    /// A key, checkpoint or entry is not accepted.
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+impl StoreError {
+    /// The entry at `index` is not as it was written.
+    pub fn bad_entry(index: u64, cause: impl ToString) -> Self {
+        Self::BadEntry { index: RecordIndex(index), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,77 @@
+//! The database's format, as numbered steps. SQLite's `user_version` counts those taken.
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::StoreError;
+
+/// "HRTH", in SQLite's `application_id`.
+const APPLICATION: u32 = 0x4852_5448;
+
+const STEPS: &[&str] = &["
+    CREATE TABLE head (
+        size INTEGER NOT NULL,
+        checkpoint TEXT NOT NULL,
+        state INTEGER NOT NULL,
+        ledger BLOB NOT NULL,
+        expired INTEGER NOT NULL
+    ) STRICT;
+    INSERT INTO head VALUES (0, '', 0, zeroblob(32), 0);
+
+    CREATE TABLE blocks (
+        first INTEGER PRIMARY KEY,
+        count INTEGER NOT NULL,
+        earliest INTEGER NOT NULL,
+        latest INTEGER NOT NULL,
+        tags BLOB NOT NULL,
+        leaves BLOB NOT NULL,
+        packed INTEGER NOT NULL,
+        bodies BLOB NOT NULL,
+        root BLOB NOT NULL
+    ) STRICT;
+
+    CREATE TABLE subtrees (
+        level INTEGER NOT NULL,
+        n INTEGER NOT NULL,
+        hash BLOB NOT NULL,
+        PRIMARY KEY (level, n)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE state (
+        key TEXT NOT NULL,
+        since INTEGER NOT NULL,
+        value BLOB,
+        PRIMARY KEY (key, since)
+    ) STRICT;
+    CREATE INDEX state_by_change ON state (since, key);
+"];
+
+/// Marks an empty database as ours. [`upgrade`] then builds it.
+pub(crate) fn claim(connection: &Connection) -> Result<(), StoreError> {
+    connection.pragma_update(None, "application_id", APPLICATION)?;
+    Ok(connection.pragma_update(None, "journal_mode", "WAL")?)
+}
+
+/// Takes the steps that are missing. A crash leaves the database as it was.
+pub(crate) fn upgrade(connection: &mut Connection) -> Result<(), StoreError> {
+    if pragma(connection, "application_id")? != APPLICATION {
+        return Err(StoreError::Foreign);
+    }
+    if missing(connection)?.is_empty() {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for step in missing(&transaction)? {
+        transaction.execute_batch(step)?;
+    }
+    transaction.pragma_update(None, "user_version", STEPS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+fn missing(connection: &Connection) -> Result<&'static [&'static str], StoreError> {
+    let version = pragma(connection, "user_version")?;
+    STEPS.get(version as usize..).ok_or(StoreError::Newer(version))
+}
+
+fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, name, |row| row.get(0))
+}

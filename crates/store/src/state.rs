@@ -1,0 +1,79 @@
+//! The ledger's state. Every version of a key is kept, so a record can be decided again as it was then.
+
+use hearthgate_contracts::{State, StateError};
+use hearthgate_types::{Bytes, RecordIndex};
+use rusqlite::{OptionalExtension, params};
+use sha2::{Digest, Sha256};
+
+use crate::{Reader, StoreError};
+
+/// The state just after one change.
+pub struct StateAt<'a> {
+    reader: &'a Reader,
+    change: RecordIndex,
+}
+
+impl Reader {
+    /// The state just after the change at this index.
+    pub fn state_at(&self, change: RecordIndex) -> StateAt<'_> {
+        StateAt { reader: self, change }
+    }
+
+    /// The state now.
+    pub fn state(&self) -> Result<StateAt<'_>, StoreError> {
+        Ok(self.state_at(self.head()?.state))
+    }
+
+    /// Whether a key that starts with `prefix` differs between two states.
+    pub fn changed(&self, prefix: &str, a: RecordIndex, b: RecordIndex) -> Result<bool, StoreError> {
+        let query = "SELECT 1 FROM state INDEXED BY state_by_change
+                     WHERE since > ?2 AND since <= ?3 AND key >= ?1 AND key < ?1 || x'ff'";
+        Ok(self.connection.prepare_cached(query)?.exists(params![prefix, a.min(b).0, a.max(b).0])?)
+    }
+
+    /// The digest of every version of every key, worked out afresh.
+    pub fn ledger_digest(&self) -> Result<Bytes<32>, StoreError> {
+        let mut query = self.connection.prepare("SELECT since, key, value FROM state ORDER BY since, key")?;
+        let (mut digest, mut rows) = (Bytes([0; 32]), query.query([])?);
+        while let Some(row) = rows.next()? {
+            let (key, value): (String, Option<Vec<u8>>) = (row.get(1)?, row.get(2)?);
+            digest = chain(digest, RecordIndex(row.get(0)?), &key, value.as_deref());
+        }
+        Ok(digest)
+    }
+}
+
+impl StateAt<'_> {
+    /// The change that made this state.
+    pub fn change(&self) -> RecordIndex {
+        self.change
+    }
+}
+
+impl State for StateAt<'_> {
+    fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StateError> {
+        let query = "SELECT value FROM state WHERE key = ? AND since <= ? ORDER BY since DESC LIMIT 1";
+        let mut query = self.reader.connection.prepare_cached(query).map_err(unreadable)?;
+        Ok(query.query_row(params![key, self.change.0], |row| row.get(0)).optional().map_err(unreadable)?.flatten())
+    }
+
+    fn scan(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StateError> {
+        // With `max`, SQLite takes the other columns from the row that has the maximum. No UTF-8 text holds 0xff.
+        let query = "SELECT key, value, max(since) FROM state WHERE key >= ?1 AND key < ?1 || x'ff' AND since <= ?2
+                     GROUP BY key HAVING value IS NOT NULL ORDER BY key";
+        let mut query = self.reader.connection.prepare_cached(query).map_err(unreadable)?;
+        let rows = query.query_map(params![prefix, self.change.0], |row| Ok((row.get(0)?, row.get(1)?)));
+        rows.and_then(Iterator::collect).map_err(unreadable)
+    }
+}
+
+/// Adds one version of one key to the ledger's digest.
+pub(crate) fn chain(digest: Bytes<32>, since: RecordIndex, key: &str, value: Option<&[u8]>) -> Bytes<32> {
+    let hasher = Sha256::new_with_prefix(digest.0).chain_update(since.0.to_be_bytes());
+    let hasher = hasher.chain_update((key.len() as u64).to_be_bytes()).chain_update(key);
+    Bytes(hasher.chain_update([u8::from(value.is_some())]).chain_update(value.unwrap_or_default()).finalize().into())
+}
+
+fn unreadable(error: rusqlite::Error) -> StateError {
+    StateError(error.to_string())
+}
