@@ -1,0 +1,67 @@
+//! `hearthgate explain`.
+
+use std::io::Write;
+
+use anyhow::anyhow;
+use hearthgate_policy::Case;
+use hearthgate_types::{Direction, EntityId, Json, RecordIndex, Request};
+
+use crate::output::{self, Out};
+use crate::place::{Place, when};
+use crate::{entity, records};
+
+#[derive(clap::Args)]
+pub(crate) struct Explain {
+    /// A record's index; or a user, or TYPE::ID
+    #[arg(value_name = "RECORD | SUBJECT")]
+    first: String,
+    /// Such as unlock
+    #[arg(requires = "resource")]
+    action: Option<String>,
+    /// A device, or TYPE::ID
+    resource: Option<String>,
+    /// Context, such as powerW=7400, or a fact to suppose, such as home.socPct=15
+    #[arg(value_name = "KEY=VALUE", value_parser = entity::pair)]
+    context: Vec<(String, Json)>,
+    /// Suppose this time, instead of now
+    #[arg(long, value_name = "TIME", requires = "action")]
+    at: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Explain {
+    pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
+        let home = place.open()?;
+        let explanation = if let Some((action, resource)) = self.action.zip(self.resource) {
+            let at = when(&home, "--at", self.at.as_deref().unwrap_or("now"), Direction::Future)?.start;
+            let (engine, mut facts) = home.engine(at)?;
+            let context = Case::context(self.context, &mut facts).map_err(anyhow::Error::msg)?;
+            let subject = EntityId::from_typed(&self.first, EntityId::USER);
+            engine.explain(
+                &Request::new(subject, &action, EntityId::from_typed(&resource, EntityId::DEVICE), context),
+                &facts,
+            )
+        } else {
+            let index = self.first.parse().map_err(|_| anyhow!("give a record's index, or SUBJECT ACTION RESOURCE"))?;
+            let (decision, engine) = home.decision(RecordIndex(index))?;
+            let explanation = engine.explain(&decision.request, &decision.facts);
+            if !self.json {
+                let request = records::decision(&decision.request, &[], None);
+                writeln!(out, "record {index}: {request}, under the rules and registry of record {}", decision.state)?;
+            }
+            if explanation.outcome != decision.outcome {
+                output::note(format_args!(
+                    "warning: the record says {}; part of the registry was erased since",
+                    decision.outcome
+                ));
+            }
+            explanation
+        };
+        if self.json {
+            return output::json(out, &explanation);
+        }
+        Ok(explanation.to_string().lines().try_for_each(|line| writeln!(out, "{}", output::plain(line)))?)
+    }
+}

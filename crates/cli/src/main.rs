@@ -1,0 +1,113 @@
+//! `hearthgate`: arguments and output.
+
+mod check;
+mod demo;
+mod device;
+mod entity;
+mod explain;
+mod init;
+mod log;
+mod output;
+mod place;
+mod policy;
+mod records;
+mod resource;
+mod serve;
+mod token;
+mod user;
+mod verify;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::output::Out;
+use crate::place::Place;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Decides who may do what to which device, enforces it, and proves it afterwards.
+#[derive(Parser)]
+#[command(name = "hearthgate", version)]
+struct Arguments {
+    /// The home's folder [default: ~/.hearthgate]
+    #[arg(long, global = true, env = "HEARTHGATE_DIR")]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a gateway over a simulated home, in a temporary folder
+    Demo(demo::Demo),
+    /// Make a home
+    Init(init::Init),
+    /// Run the gateway
+    Serve(serve::Serve),
+    /// People and programs that ask
+    #[command(subcommand)]
+    User(user::Command),
+    /// Devices
+    #[command(subcommand)]
+    Device(device::Command),
+    /// Entities of any type
+    #[command(subcommand)]
+    Entity(entity::Command),
+    /// Tariffs, grid signals and thresholds
+    #[command(subcommand)]
+    Resource(resource::Command),
+    /// The rules
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Tokens for the API
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Say why a request, or a recorded one, ends as it does
+    Explain(explain::Explain),
+    /// Decide requests from a file, with no home and no record
+    Check(check::Check),
+    /// The log of decisions and changes
+    #[command(subcommand)]
+    Log(log::Command),
+    /// Check a receipt with only the public key
+    Verify(verify::Verify),
+}
+
+fn main() -> ExitCode {
+    let Arguments { dir, command } = Arguments::parse();
+    let mut out = output::stdout();
+    let result = run(command, &Place::new(dir), &mut out);
+    match result.and(out.flush().map_err(Into::into)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
+    match command {
+        Command::Demo(demo) => demo.run(out),
+        Command::Init(init) => init.run(place, out),
+        Command::Serve(serve) => serve.run(place, out),
+        Command::User(command) => command.run(place, out),
+        Command::Device(command) => command.run(place, out),
+        Command::Entity(command) => command.run(place, out),
+        Command::Resource(command) => command.run(place, out),
+        Command::Policy(command) => command.run(place, out),
+        Command::Token(command) => command.run(place, out),
+        Command::Explain(explain) => explain.run(place, out),
+        Command::Check(check) => check.run(out),
+        Command::Log(command) => command.run(place, out),
+        Command::Verify(verify) => verify.run(out),
+    }
+}

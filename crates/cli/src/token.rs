@@ -1,0 +1,72 @@
+//! `hearthgate token`.
+
+use std::io::Write;
+
+use anyhow::anyhow;
+use hearthgate_contracts::Change;
+use hearthgate_contracts::certificates::{self, Scope};
+use hearthgate_types::{Direction, EntityId};
+use serde::Deserialize;
+use serde::de::{IntoDeserializer, value};
+
+use crate::output::{self, Out};
+use crate::place::{Place, when};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Make a token, and print its secret, which cannot be shown again
+    Create {
+        name: String,
+        /// decide, audit or metrics
+        #[arg(long = "scope", value_name = "SCOPE", required = true, value_delimiter = ',', value_parser = scope)]
+        scopes: Vec<Scope>,
+        /// Let it ask only as this user, or as TYPE::ID
+        #[arg(long, value_name = "USER")]
+        subject: Option<String>,
+        /// When it stops working, such as 2h, 30d or 2027-06-30
+        #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
+        expires: String,
+    },
+    /// List the tokens
+    List,
+    /// Print one token, without its secret
+    Show { name: String },
+    /// Stop accepting a token
+    #[command(alias = "remove")]
+    Revoke { name: String },
+}
+
+impl Command {
+    pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
+        let mut home = place.open()?;
+        let tokens = certificates::tokens(&home.reader().state()?)?;
+        match self {
+            Self::Create { name, scopes, subject, expires } => {
+                let expires = when(&home, "--expires", &expires, Direction::Future)?.end;
+                let subject = subject.map(|subject| EntityId::from_typed(&subject, EntityId::USER));
+                let (secret, made) =
+                    home.create_token(&place.by, &name, scopes.into_iter().collect(), subject, expires)?;
+                output::note(format_args!("record {}: {}", made.record, made.what));
+                Ok(writeln!(out, "{secret}")?)
+            }
+            Self::List => {
+                let rows = tokens.into_iter().map(|token| {
+                    let scopes: Vec<_> = token.scopes.iter().map(Scope::to_string).collect();
+                    let subject = token.subject.map_or("anyone".into(), |it| output::short(&it, EntityId::USER));
+                    let expired = if token.expires <= home.clock().now() { " (expired)" } else { "" };
+                    [token.name.into(), scopes.join(","), subject, output::local(token.expires, home.zone()) + expired]
+                });
+                Ok(output::table(out, ["name", "scopes", "asks as", "expires"], rows)?)
+            }
+            Self::Show { name } => {
+                let token = tokens.iter().find(|token| token.name == name);
+                output::json(out, token.ok_or_else(|| anyhow!("there is no token {name:?}"))?)
+            }
+            Self::Revoke { name } => place.commit(&mut home, Change::RevokeToken(name.into()), out),
+        }
+    }
+}
+
+fn scope(text: &str) -> Result<Scope, value::Error> {
+    Scope::deserialize(text.into_deserializer())
+}

@@ -1,0 +1,198 @@
+//! A home: a folder of settings, keys and a ledger, and the changes made to it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hearthgate_contracts::certificates::{self, Scope, Token};
+use hearthgate_contracts::{Change, Transaction};
+use hearthgate_log::{Body, Entry, PublicKey};
+use hearthgate_store::{Reader, Store, Writer};
+use hearthgate_types::{Bytes, EntityId, Problem, RecordIndex, Source};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use crate::keys::{self, Keys, create_file};
+use crate::{Authority, Clock, HomeError, Settings, caller, starter};
+
+const DATABASE: &str = "hearthgate.db";
+
+/// An open home. Any number of processes may have the same one open.
+pub struct Home {
+    dir: PathBuf,
+    settings: Arc<Settings>,
+    clock: Clock,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) store: Store,
+}
+
+/// A change that is on disk and in force.
+#[derive(Debug)]
+pub struct Committed {
+    /// Its entry in the log.
+    pub record: RecordIndex,
+    /// What it did, in words.
+    pub what: String,
+    /// What is legal but is probably a mistake.
+    pub warnings: Vec<Problem>,
+}
+
+/// The right to serve a home. The system takes it back when the process ends, however it ends.
+pub struct Lease(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Home {
+    /// Makes a home. The settings are written last, so a crash leaves a folder that no command takes for one.
+    pub fn init(dir: &Path, time_zone: &str, with_starter: bool, by: &str, clock: Clock) -> Result<Self, HomeError> {
+        let text = starter::settings(time_zone);
+        let settings = Settings::parse(&Source::new(Settings::FILE, &text))?;
+        let mut ours = vec![Settings::FILE, DATABASE, keys::DIR, "authority.crt"];
+        ours.extend(with_starter.then_some(starter::DIR));
+        if let Some(name) = ours.iter().find(|name| dir.join(name).symlink_metadata().is_ok()) {
+            let problem =
+                Problem::new(dir.display(), format_args!("it holds {name} already, and init replaces nothing"));
+            return Err(problem.hint("pick another folder with --dir").into());
+        }
+        let folder =
+            |path: PathBuf| DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(HomeError::file(&path));
+        folder(dir.join(keys::DIR))?;
+        Keys::generate(dir)?;
+        Authority::generate(dir, clock.now())?;
+        let (keys, store) = (Arc::new(Keys::load(dir)?), Store::create(&dir.join(DATABASE))?);
+        let mut home = Self { dir: dir.into(), settings: Arc::new(settings), clock, keys, store };
+        home.commit(by, Change::Found)?;
+        if with_starter {
+            folder(dir.join(starter::DIR))?;
+            for (name, text) in starter::FILES {
+                create_file(&dir.join(starter::DIR).join(name), text, 0o644)?;
+            }
+            for change in starter::changes() {
+                home.commit(by, change)?;
+            }
+        }
+        create_file(&dir.join(Settings::FILE), &text, 0o600)?;
+        Ok(home)
+    }
+
+    /// Opens a home that exists.
+    pub fn open(dir: &Path, clock: Clock) -> Result<Self, HomeError> {
+        let path = dir.join(Settings::FILE);
+        if !fs::exists(&path).map_err(HomeError::file(&path))? {
+            let problem = Problem::new(dir.display(), "there is no home here");
+            return Err(problem.hint("make one with `hearthgate init`, or name its folder with --dir").into());
+        }
+        let settings = Arc::new(Settings::parse(&Source::read(&path)?)?);
+        Ok(Self { dir: dir.into(), settings, clock, keys: Arc::new(Keys::load(dir)?), store: open_store(dir)? })
+    }
+
+    /// Another connection to the same home, for another thread.
+    pub fn reopen(&self) -> Result<Self, HomeError> {
+        let (dir, settings, clock, keys) =
+            (self.dir.clone(), self.settings.clone(), self.clock.clone(), self.keys.clone());
+        Ok(Self { store: open_store(&dir)?, dir, settings, clock, keys })
+    }
+
+    /// Takes the right to serve this home, which one process holds at a time.
+    pub fn lease(&self) -> Result<Lease, HomeError> {
+        let path = self.dir.join("serve.lock");
+        let file = File::create(&path).map_err(HomeError::file(&path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Lease(file)),
+            Err(TryLockError::Error(error)) => Err(HomeError::file(&path)(error)),
+            Err(TryLockError::WouldBlock) => {
+                let problem = Problem::new(self.dir.display(), "another `hearthgate serve` is running on this home");
+                Err(problem.hint("stop it first").into())
+            }
+        }
+    }
+
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The settings.
+    pub fn settings(&self) -> &Arc<Settings> {
+        &self.settings
+    }
+
+    /// The clock.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// The home's time zone.
+    pub fn zone(&self) -> &TimeZone {
+        &self.settings.time_zone
+    }
+
+    /// The time in the home.
+    pub fn local_now(&self) -> ZonedDateTime {
+        self.clock.now().to_zoned_datetime(self.zone().clone())
+    }
+
+    /// The key that checks this home's receipts.
+    pub fn public_key(&self) -> &PublicKey {
+        self.keys.log.public()
+    }
+
+    /// Reads the log and the ledger's state.
+    pub fn reader(&self) -> &Reader {
+        self.store.reader()
+    }
+
+    /// Signs a change, runs it through the contracts and records it. It is in force for the next request.
+    pub fn commit(&mut self, by: &str, change: Change) -> Result<Committed, HomeError> {
+        let (origin, signer) = (self.keys.log.public().origin(), Bytes(self.keys.ledger.verifying_key().to_bytes()));
+        loop {
+            // Validating a large policy takes seconds, so it is done before the write lock is taken.
+            let (time, state) = (self.clock.now(), self.store.reader().state()?);
+            let sequence = certificates::next_sequence(&state, &signer)?.unwrap_or(0);
+            let transaction =
+                Transaction::sign(&self.keys.ledger, origin, sequence, by, change.clone(), rand::random())?;
+            let effects = hearthgate_contracts::execute(&state, &transaction, time)?;
+            let (basis, digest) = (state.change(), transaction.digest()?);
+            let record = self.store.write(&self.keys.log, |writer| {
+                if writer.state() != basis {
+                    return Ok(None);
+                }
+                writer.change(&effects.writes)?;
+                let (what, about, ledger) = (effects.what.clone(), effects.about.clone(), writer.ledger());
+                let (by, signature) = (transaction.by.clone(), transaction.signature);
+                let change = hearthgate_log::Change { what, by, about, sequence, digest, signer, signature, ledger };
+                append(writer, Body::Change(change), time).map(Some)
+            })?;
+            if let Some(record) = record {
+                return Ok(Committed { record, what: effects.what, warnings: effects.warnings });
+            }
+        }
+    }
+
+    /// Makes a token and gives its secret, which is stored nowhere.
+    pub fn create_token(
+        &mut self,
+        by: &str,
+        name: &str,
+        scopes: BTreeSet<Scope>,
+        subject: Option<EntityId>,
+        expires: Timestamp,
+    ) -> Result<(String, Committed), HomeError> {
+        let (secret, hash) = caller::new_secret();
+        let token = Token { name: name.into(), hash, scopes, subject, created: self.clock.now(), expires };
+        Ok((secret, self.commit(by, Change::IssueToken(token))?))
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.dir.join(DATABASE)
+    }
+}
+
+pub(crate) fn append(writer: &mut Writer<'_>, body: Body<'_>, time: Timestamp) -> Result<RecordIndex, HomeError> {
+    Ok(writer.append(&Entry::new(body, time, rand::random()).seal()?)?)
+}
+
+fn open_store(dir: &Path) -> Result<Store, Problem> {
+    let path = dir.join(DATABASE);
+    Store::open(&path).map_err(|error| Problem::new(path.display(), error))
+}

@@ -1,0 +1,114 @@
+//! `hearthgate.toml`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use hearthgate_types::{Problem, Source};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer, de};
+
+const VERSION: u32 = 1;
+
+/// A home's settings.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    #[serde(rename = "version")]
+    _version: u32,
+    /// The zone of `context.home`, and of times typed without an offset.
+    #[serde(deserialize_with = "time_zone")]
+    pub time_zone: TimeZone,
+    /// The API.
+    #[serde(default)]
+    pub http: HttpSettings,
+    /// The log.
+    #[serde(default)]
+    pub log: LogSettings,
+}
+
+/// The `[http]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpSettings {
+    /// Where to listen.
+    pub listen: SocketAddr,
+    /// The user's own certificate chain, in PEM. With it, loopback is served over TLS too.
+    pub certificate: Option<PathBuf>,
+    /// That certificate's key, in PEM.
+    pub private_key: Option<PathBuf>,
+    /// More names for the certificate that the home's authority signs.
+    pub names: Vec<String>,
+    /// The address that clients use, if a proxy stands between.
+    pub public_url: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogSettings {
+    /// How long records of requests keep their bodies. 0 is for ever.
+    pub retention_days: u16,
+}
+
+impl Settings {
+    /// The name of the file in a home.
+    pub const FILE: &str = "hearthgate.toml";
+
+    /// Reads the settings.
+    pub fn parse(source: &Source) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let placed =
+            |error: toml::de::Error| source.problem(error.span().map_or(0, |span| span.start), error.message());
+        let Versioned { version } = toml::from_str(&source.text).map_err(placed)?;
+        if version != VERSION {
+            let message = format!("it has format version {version}, and this hearthgate reads version {VERSION}");
+            return Err(Problem::new(&source.name, message).hint("upgrade hearthgate"));
+        }
+        let settings: Self = toml::from_str(&source.text).map_err(placed)?;
+        if settings.http.certificate.is_some() != settings.http.private_key.is_some() {
+            return Err(Problem::new(&source.name, "[http] needs both certificate and private_key, or neither"));
+        }
+        Ok(settings)
+    }
+}
+
+impl Default for HttpSettings {
+    fn default() -> Self {
+        let listen = ([127, 0, 0, 1], 8640).into();
+        Self { listen, certificate: None, private_key: None, names: Vec::new(), public_url: None }
+    }
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self { retention_days: 730 }
+    }
+}
+
+fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    TimeZone::get(&name)
+        .map_err(|_| de::Error::custom(format_args!("{name:?} is not a time zone such as Europe/Berlin")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Settings::parse(&Source::new("s.toml", text)).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn unknown_key_is_an_error_with_its_line() {
+        let message = error("version = 1\ntime_zone = 'UTC'\n[log]\nretention = 3");
+        assert!(message.starts_with("s.toml:4:1: unknown field `retention`"), "{message}");
+    }
+
+    #[test]
+    fn newer_settings_are_refused_as_newer() {
+        assert!(error("version = 2\nnew_key = 1").contains("format version 2"));
+    }
+}

@@ -1,0 +1,46 @@
+//! What a running gateway does without being asked.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use jiff::SignedDuration;
+
+use crate::recorder::Joined;
+use crate::snapshot::Latest;
+use crate::{Home, HomeError};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// A clock that jumps years ahead would otherwise expire the whole log at once.
+const EXPIRY_STEP: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+pub(crate) struct Upkeep {
+    /// Dropped first, which ends the thread.
+    _stop: mpsc::Sender<()>,
+    _thread: Joined,
+}
+
+impl Upkeep {
+    pub(crate) fn start(mut home: Home, latest: Arc<Latest>) -> Result<Self, HomeError> {
+        let (stop, stopped) = mpsc::channel();
+        let path = home.database();
+        let mut next_expiry = Instant::now() + HOUR;
+        let run = move || {
+            while stopped.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                // This finds a change whose command died before it rang the bell. A request reports any failure.
+                let _ = latest.reload();
+                if Instant::now() >= next_expiry {
+                    next_expiry = Instant::now() + 24 * HOUR;
+                    match home.expire(Some(EXPIRY_STEP)) {
+                        Ok(records) => tracing::info!(records, "applied retention"),
+                        Err(error) => tracing::error!(%error, "cannot apply retention"),
+                    }
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("upkeep".into()).spawn(run).map_err(HomeError::file(&path))?;
+        Ok(Self { _stop: stop, _thread: Joined(Some(thread)) })
+    }
+}

@@ -1,0 +1,110 @@
+// Nothing is allowed unless a permit applies, and any forbid overrides it.
+// Each rule that needs a fact refuses when the fact is missing.
+// @reason is what a refused person reads. Try changes with `hearthgate policy test`.
+
+// Limits that hold for everyone.
+
+@id("suspended")
+@reason("This account is suspended")
+forbid (principal, action, resource)
+when { principal has suspended && principal.suspended };
+
+@id("access-ended")
+@reason("This account's access has ended")
+forbid (principal, action, resource)
+when { principal has until && context.home.now >= principal.until };
+
+@id("rating")
+@reason("The power is beyond the device's rating, or the device has no rating")
+forbid (principal, action == Action::"setPower", resource)
+unless { resource has ratedW && context.powerW <= resource.ratedW && context.powerW >= -resource.ratedW };
+
+@id("battery-reserve")
+@reason("The battery is at its reserve, or its charge is unknown")
+forbid (principal, action == Action::"setPower", resource)
+when { resource.kind == "battery" && context.powerW < 0 }
+unless { context.home has socPct && context.home has reservePct && context.home.socPct > context.home.reservePct };
+
+@id("grid-dimming")
+@reason("The grid operator limits chargers and heating to 4.2 kW now")
+forbid (principal, action == Action::"setPower", resource)
+when { context.home has gridSignal && context.home.gridSignal == "dim" }
+when { ["charger", "hvac"].contains(resource.kind) && context.powerW > 4200 };
+
+// The household.
+
+@id("owner")
+permit (principal in Role::"owner", action, resource);
+
+@id("resident")
+permit (principal in Role::"resident", action, resource)
+when { action != Action::"administer" };
+
+@id("child-lights")
+@reason("Children can work the lights only")
+permit (
+  principal in Role::"child",
+  action in [Action::"read", Action::"switchOn", Action::"switchOff", Action::"setLevel", Action::"setColor"],
+  resource
+)
+when { resource.kind == "light" };
+
+@id("child-locks-up")
+permit (principal in Role::"child", action == Action::"lock", resource)
+when { resource.kind == "lock" };
+
+// Visitors. Each needs an end: `hearthgate user set NAME --until TIME`.
+
+@id("guest-lights")
+@reason("Guests can work the lights, once their stay has an end date")
+permit (
+  principal in Role::"guest",
+  action in [Action::"read", Action::"switchOn", Action::"switchOff", Action::"setLevel", Action::"setColor"],
+  resource
+)
+when { principal has until && resource.kind == "light" };
+
+@id("guest-sees-charger")
+permit (principal in Role::"guest", action == Action::"read", resource)
+when { principal has until && resource.kind == "charger" };
+
+@id("guest-charging")
+@reason("Guests can charge from 22:00 to 06:00, up to the guest limit")
+permit (principal in Role::"guest", action == Action::"setPower", resource)
+when { principal has until && resource.kind == "charger" && context.powerW >= 0 }
+when { context.home.hour >= 22 || context.home.hour < 6 }
+when { context.home has guestMaxW && context.powerW <= context.home.guestMaxW };
+
+@id("installer")
+@reason("Installers can work on energy devices, once their visit has an end")
+permit (principal in Role::"installer", action, resource)
+when { principal has until }
+when { ["meter", "hvac", "inverter", "battery", "controller", "charger"].contains(resource.kind) };
+
+// Programs and companies.
+
+@id("aggregator-reads")
+permit (principal in Role::"aggregator", action == Action::"read", resource)
+when { ["meter", "inverter", "battery", "charger"].contains(resource.kind) };
+
+@id("aggregator-battery")
+@reason("An aggregator can steer the battery while its charge is known, and dim large loads to 4.2 kW on a grid signal")
+permit (principal in Role::"aggregator", action == Action::"setPower", resource)
+when { resource.kind == "battery" && context.home has socPct };
+
+@id("aggregator-dims")
+permit (principal in Role::"aggregator", action == Action::"setPower", resource)
+when { ["charger", "hvac"].contains(resource.kind) }
+when { context.home has gridSignal && context.home.gridSignal == "dim" && context.powerW >= 4200 };
+
+@id("agent")
+@reason("An agent can work only the devices that it was given, and cannot configure them")
+permit (principal in Role::"agent", action, resource)
+when { principal has devices && principal.devices.contains(resource) && action != Action::"administer" };
+
+@id("agent-needs-approval")
+@hold
+@reason("An agent needs a person's approval for this device")
+forbid (principal in Role::"agent", action, resource)
+when { action != Action::"read" }
+unless { ["low", "moderate"].contains(resource.criticality) || context.auth.approved };

@@ -1,0 +1,13 @@
+//! The HTTP API: OpenID AuthZEN 1.0, the log's proofs, health and metrics.
+
+mod call;
+mod evaluation;
+mod proofs;
+mod reply;
+mod routes;
+mod search;
+mod server;
+mod tls;
+
+pub use server::{ServeError, Server};
+pub use tls::Tls;

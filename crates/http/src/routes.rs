@@ -1,0 +1,90 @@
+//! Which path does what.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::HOST;
+use axum::http::uri::Authority;
+use axum::routing::{get, post};
+use hearthgate_gateway::Gateway;
+use hearthgate_types::{BadRequest, Target};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use crate::call::credential;
+use crate::reply::{self, Failure, JSON, Reply};
+use crate::search::search;
+use crate::{evaluation, proofs};
+
+const OPENAPI: &str = include_str!("../openapi.json");
+
+/// What every handler shares.
+pub(crate) struct Api {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) public_key: String,
+    pub(crate) scheme: &'static str,
+    pub(crate) public_url: Option<String>,
+    pub(crate) large_bodies: Semaphore,
+}
+
+/// Makes a handler of a function that takes the API and the request.
+macro_rules! call {
+    ($handler:expr $(, $more:expr)?) => {
+        |State(api): State<Arc<Api>>, request: Request| async move { $handler(&api, request $(, $more)?).await }
+    };
+}
+
+pub(crate) fn router(api: Api) -> Router {
+    let failure = |status, cause: &'static str| move || async move { Failure(status, cause.into()) };
+    Router::new()
+        .route("/access/v1/evaluation", post(call!(evaluation::single)))
+        .route("/access/v1/evaluations", post(call!(evaluation::batch)))
+        .route("/access/v1/search/subject", post(call!(search, Target::Subject)))
+        .route("/access/v1/search/resource", post(call!(search, Target::Resource)))
+        .route("/access/v1/search/action", post(call!(search, Target::Action)))
+        .route("/.well-known/authzen-configuration", get(call!(metadata)))
+        .route("/log/key", get(call!(public_key)))
+        .route("/log/checkpoint", get(call!(proofs::checkpoint)))
+        .route("/log/receipt/{index}", get(call!(proofs::receipt)))
+        .route("/log/consistency", get(call!(proofs::consistency)))
+        .route("/healthz", get(call!(health)))
+        .route("/metrics", get(call!(metrics)))
+        .route("/openapi.json", get(|| async { reply::typed(JSON, OPENAPI) }))
+        .method_not_allowed_fallback(failure(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method"))
+        .fallback(failure(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
+        .with_state(Arc::new(api))
+}
+
+async fn metadata(api: &Api, request: Request) -> Reply {
+    let host = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let base = match (&api.public_url, host) {
+        (Some(url), _) => url.trim_end_matches('/').to_owned(),
+        (None, Some(host)) => format!("{}://{host}", api.scheme),
+        (None, None) => return Err(BadRequest("the Host header is missing or malformed".into()).into()),
+    };
+    reply::json(&json!({
+        "policy_decision_point": base,
+        "access_evaluation_endpoint": format!("{base}/access/v1/evaluation"),
+        "access_evaluations_endpoint": format!("{base}/access/v1/evaluations"),
+        "search_subject_endpoint": format!("{base}/access/v1/search/subject"),
+        "search_resource_endpoint": format!("{base}/access/v1/search/resource"),
+        "search_action_endpoint": format!("{base}/access/v1/search/action"),
+    }))
+}
+
+async fn public_key(api: &Api, _: Request) -> Reply {
+    reply::text(format!("{}\n", api.public_key))
+}
+
+async fn health(api: &Api, _: Request) -> Reply {
+    api.gateway.health()?;
+    reply::json(&json!({ "status": "ok" }))
+}
+
+async fn metrics(api: &Api, request: Request) -> Reply {
+    let credential = credential(request.headers())?;
+    let text = api.gateway.metrics(&credential).await?;
+    Ok(reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
+}

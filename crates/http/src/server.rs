@@ -1,0 +1,136 @@
+//! Accepts connections, and ends them cleanly.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hearthgate_gateway::{Gateway, Home, HomeError};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tower_service::Service;
+
+use crate::Tls;
+use crate::routes::{Api, router};
+
+/// Further connections wait in the system's queue.
+const CONNECTIONS: usize = 2048;
+/// For a request's head, counted from the end of the last response.
+const IDLE_TIME: Duration = Duration::from_secs(75);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// How long requests under way get to finish at shutdown.
+const GRACE: Duration = Duration::from_secs(5);
+const HEAD_BYTES: usize = 32 * 1024;
+const REQUEST_ID: &str = "x-request-id";
+
+/// Why the API cannot be served.
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    /// The address is taken or is not this machine's.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    /// The certificate or its key is at fault.
+    #[error(transparent)]
+    Certificate(#[from] HomeError),
+}
+
+/// The API, bound to its address.
+pub struct Server {
+    listener: TcpListener,
+    url: String,
+    tls: Option<Arc<Tls>>,
+    router: Router,
+}
+
+impl Server {
+    /// Binds. Any address but loopback is served over TLS.
+    pub async fn bind(home: &Home, gateway: Arc<Gateway>, address: SocketAddr) -> Result<Self, ServeError> {
+        let settings = &home.settings().http;
+        let secure = !address.ip().is_loopback() || settings.certificate.is_some();
+        let tls = secure.then(|| Tls::new(home, address.ip())).transpose()?.map(Arc::new);
+        let failed = |error| ServeError::Listen(address, error);
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        let scheme = if secure { "https" } else { "http" };
+        let (public_key, public_url) = (home.public_key().to_string(), settings.public_url.clone());
+        let router = router(Api { gateway, public_key, scheme, public_url, large_bodies: Semaphore::new(4) });
+        Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(failed)?), listener, tls, router })
+    }
+
+    /// Where it listens.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Serves until `stop`, then lets the requests under way finish.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let graceful = GracefulShutdown::new();
+        tokio::select! {
+            () = self.accept(&graceful) => {}
+            () = stop => {}
+        }
+        drop(self);
+        if timeout(GRACE, graceful.shutdown()).await.is_err() {
+            tracing::warn!("some connections were still busy, and are closed");
+        }
+    }
+
+    async fn accept(&self, graceful: &GracefulShutdown) {
+        let slots = Arc::new(Semaphore::new(CONNECTIONS));
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            let stream = match self.listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(500)).await;
+                    continue;
+                }
+            };
+            let (router, watcher, tls) = (self.router.clone(), graceful.watcher(), self.tls.clone());
+            tokio::spawn(async move {
+                // Without it the connection is only slower.
+                let _ = stream.set_nodelay(true);
+                match tls {
+                    None => converse(stream, router, watcher).await,
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.acceptor().accept(stream)).await {
+                            Box::pin(converse(stream, router, watcher)).await;
+                        }
+                    }
+                }
+                drop(slot);
+            });
+        }
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, watcher: Watcher) {
+    let service = service_fn(move |request: hyper::Request<Incoming>| {
+        let id = request.headers().get(REQUEST_ID).cloned();
+        let response = router.clone().call(request);
+        async move {
+            let mut response = response.await?;
+            if let Some(id) = id {
+                response.headers_mut().insert(REQUEST_ID, id);
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIME)
+        .max_buf_size(HEAD_BYTES)
+        .half_close(true)
+        .writev(false);
+    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
+        tracing::debug!(%error, "a connection ended badly");
+    }
+}
