@@ -1,0 +1,1 @@
+//! The MQTT guard, and the links to the broker and to Home Assistant.
