@@ -101,10 +101,22 @@ impl Command {
                 }
             }
             Self::Search { conditions, limit, format } => {
-                print(&home, &Scan { filter: conditions.filter(&home)?, newest_first: true }, limit, format, out)?;
+                print(
+                    &home,
+                    &Scan { filter: conditions.filter(&home)?, first: 0, newest_first: true },
+                    limit,
+                    format,
+                    out,
+                )?;
             }
             Self::Export { conditions, format } => {
-                print(&home, &Scan { filter: conditions.filter(&home)?, newest_first: false }, 0, format, out)?;
+                print(
+                    &home,
+                    &Scan { filter: conditions.filter(&home)?, first: 0, newest_first: false },
+                    0,
+                    format,
+                    out,
+                )?;
             }
             Self::Show { index } => {
                 output::json(out, &serde_json::from_slice::<serde_json::Value>(&home.entry(RecordIndex(index))?)?)?

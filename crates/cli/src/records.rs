@@ -81,7 +81,10 @@ pub(crate) fn decision(request: &Request, rules: &[SmolStr], reason: Option<&str
 pub(crate) fn text(body: &Body<'_>) -> String {
     let (kind, by, detail) = describe(body);
     match body {
-        Body::Decision(it) => format!("{:<7} {}", it.outcome, decision(&it.request, &it.rules, it.reason.as_deref())),
+        Body::Decision(it) => {
+            let observed = if it.observed && !it.decision { " [observe mode: forwarded anyway]" } else { "" };
+            format!("{:<7} {}{observed}", it.outcome, decision(&it.request, &it.rules, it.reason.as_deref()))
+        }
         _ if by.is_empty() => format!("{kind:<7} {}", output::plain(&detail)),
         _ => format!("{kind:<7} {}", output::plain(&format!("{detail} (by {by})"))),
     }
@@ -93,6 +96,15 @@ fn describe<'a>(body: &'a Body<'_>) -> (&'static str, &'a str, String) {
         Body::Decision(it) => ("decision", &it.caller, it.reason.as_deref().unwrap_or_default().into()),
         Body::Search(it) => {
             ("search", &it.caller, format!("{} results for a search by {:?}", it.results, it.target).to_lowercase())
+        }
+        Body::Report(it) => {
+            let event = format!("{:?}", it.event).to_lowercase();
+            ("report", "", format!("record {}: {event} {}", it.record, it.detail).trim_end().into())
+        }
+        Body::Flood(it) => {
+            let who = it.about.first().map_or("many subjects".into(), |subject| short(subject, EntityId::USER));
+            let samples: Vec<_> = it.samples.iter().map(|(what, count)| format!("{count} × {what}")).collect();
+            ("flood", "", format!("{} more refusals of {who}: {}", it.refusals, samples.join(", ")))
         }
         Body::Change(it) => ("change", &it.by, it.what.clone()),
         Body::Erasure(it) => ("erasure", &it.by, format!("erase {} records of one person", it.records.len())),

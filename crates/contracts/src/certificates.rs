@@ -21,8 +21,10 @@ pub const PREFIX: &str = "token/";
 pub struct Token {
     /// The name that records show.
     pub name: SmolStr,
-    /// The SHA-256 of the secret.
+    /// The SHA-256 of the secret, or of the client certificate.
     pub hash: Bytes<32>,
+    /// Whether it is a client certificate. A certificate is public, so it must not pass for a secret.
+    pub certificate: bool,
     /// What it is good for.
     pub scopes: BTreeSet<Scope>,
     /// The one subject that it may ask as, if it is tied to one.
@@ -39,6 +41,8 @@ pub struct Token {
 pub enum Scope {
     /// Ask for decisions and searches, and fetch their receipts.
     Decide,
+    /// Command devices, over HTTP or through the MQTT guard, and approve held commands.
+    Act,
     /// Fetch any receipt.
     Audit,
     /// Read the metrics.
@@ -93,6 +97,9 @@ pub(crate) fn issue(state: &dyn State, token: &Token, time: Timestamp, out: &mut
     }
     if token.subject.is_some() && token.scopes.contains(&Scope::Audit) {
         return Err(fault("a token tied to one subject cannot audit everyone's records").into());
+    }
+    if token.subject.is_none() && token.scopes.contains(&Scope::Act) {
+        return Err(fault("a token that acts must be tied to one subject").hint("add --subject USER").into());
     }
     let scopes: Vec<_> = token.scopes.iter().map(Scope::to_string).collect();
     let tie = token.subject.as_ref().map(|subject| format!(" as {subject}")).unwrap_or_default();

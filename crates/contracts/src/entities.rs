@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::state::{list, read};
-use crate::{Effects, Rejection, State, StateError, check_name, devices, policies, users};
+use crate::{Effects, Rejection, State, StateError, check_name, devices, passes, policies, users};
 
 /// Where the entities are kept.
 pub const PREFIX: &str = "entity/";
@@ -81,6 +81,7 @@ pub(crate) fn remove(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Re
         return Err(missing(uid).into());
     }
     devices::unbind(state, uid, out)?;
+    passes::forget_device(state, uid, out)?;
     out.what = format!("remove {uid}");
     out.about.push(uid.clone());
     out.writes.remove(key(uid));

@@ -6,6 +6,7 @@
 pub mod certificates;
 pub mod devices;
 pub mod entities;
+pub mod passes;
 pub mod policies;
 pub mod resources;
 mod state;
@@ -67,6 +68,8 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::EditDevice(edit, binding) => devices::edit(state, edit, binding, out)?,
         Change::SetResource(name, resource) => resources::set(state, name, resource, out)?,
         Change::RemoveResource(name) => resources::remove(state, name, out)?,
+        Change::Grant(pass) => passes::grant(state, pass, time, out)?,
+        Change::RevokePass(name) => passes::revoke(state, name, out)?,
         Change::IssueToken(token) => certificates::issue(state, token, time, out)?,
         Change::RevokeToken(name) => certificates::revoke(state, name, out)?,
     }

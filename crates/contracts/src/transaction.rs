@@ -1,7 +1,7 @@
 //! Changes, and the signatures that authorise them.
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use hearthgate_policy::{Entity, RuleFiles};
+use hearthgate_policy::{Entity, Pass, RuleFiles};
 use hearthgate_types::{Binding, Bytes, EntityId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -29,7 +29,7 @@ pub enum Change {
     Add(Entity),
     /// Change part of an entity.
     Edit(Edit),
-    /// Remove an entity, with its address and its tokens.
+    /// Remove an entity, with its address, tokens and passes.
     Remove(EntityId),
     /// Add devices.
     AddDevices(Vec<NewDevice>),
@@ -39,6 +39,10 @@ pub enum Change {
     SetResource(SmolStr, Resource),
     /// Remove a tariff, signal or threshold.
     RemoveResource(SmolStr),
+    /// Give a pass.
+    Grant(Pass),
+    /// Take a pass back.
+    RevokePass(SmolStr),
     /// Accept a new token.
     IssueToken(Token),
     /// Stop accepting a token.

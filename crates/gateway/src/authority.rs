@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hearthgate_types::Problem;
+use hearthgate_types::{Bytes, Problem};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
@@ -26,6 +26,7 @@ pub struct Identity {
     pub certificate: String,
     /// Its key.
     pub private_key: String,
+    pub(crate) fingerprint: Bytes<32>,
 }
 
 impl Authority {
@@ -49,6 +50,12 @@ impl Authority {
         self.sign(params)
     }
 
+    pub(crate) fn client(&self, name: &str, now: Timestamp, expires: Timestamp) -> Result<Identity, HomeError> {
+        let mut params = params(Vec::new(), name, now, now.duration_until(expires).as_hours() / 24 + 2)?;
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        self.sign(params)
+    }
+
     pub(crate) fn generate(home: &Path, now: Timestamp) -> Result<(), HomeError> {
         let name = format!("hearthgate home {:08x}", rand::random::<u32>());
         let mut params = params(Vec::new(), &name, now, 30 * 365)?;
@@ -63,8 +70,9 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         let key = KeyPair::generate().map_err(failed)?;
-        let certificate = params.signed_by(&key, &self.issuer).map_err(failed)?.pem();
-        Ok(Identity { certificate, private_key: key.serialize_pem() })
+        let certificate = params.signed_by(&key, &self.issuer).map_err(failed)?;
+        let fingerprint = crate::caller::hash(certificate.der());
+        Ok(Identity { certificate: certificate.pem(), private_key: key.serialize_pem(), fingerprint })
     }
 }
 

@@ -1,50 +1,104 @@
 //! Who is calling, and what they may ask.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hearthgate_contracts::certificates::{Scope, Token};
-use hearthgate_types::{Bytes, Facts, Object, Request};
+use hearthgate_types::{Bytes, EntityId, Facts, Object, Request};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::Refusal;
 
-/// What a caller presents.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a caller presents, or what an edge vouches for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Credential {
     /// The hash of a token's secret.
     Token(Bytes<32>),
+    /// The hash of a client certificate whose key the caller has proved to hold.
+    Certificate(Bytes<32>),
+    /// A user name that the broker accepted.
+    Login(SmolStr),
+    /// An MQTT client whose name is not known or not believed. It asks as `User::"mqtt:anonymous"`.
+    Anonymous,
+    /// Someone who can read the home's folder, and so could change any rule, asking as a subject.
+    Local {
+        /// Their account, as changes name it.
+        by: SmolStr,
+        /// Who they ask as.
+        subject: EntityId,
+    },
 }
 
 impl Credential {
+    /// What every token's secret starts with.
+    pub const TOKEN_PREFIX: &str = "hg_";
+
     /// The credential of whoever holds this secret.
     pub fn token(secret: &[u8]) -> Self {
         Self::Token(hash(secret))
     }
+
+    /// The credential of whoever finished a TLS handshake with this certificate, in DER.
+    pub fn certificate(der: &[u8]) -> Self {
+        Self::Certificate(hash(der))
+    }
+
+    pub(crate) fn of(token: &Token) -> Self {
+        if token.certificate { Self::Certificate(token.hash) } else { Self::Token(token.hash) }
+    }
 }
 
-/// A caller that the ledger knows.
+/// A caller that the gateway accepts.
 #[derive(Clone)]
 pub(crate) struct Caller {
     /// How records name it.
     pub(crate) name: SmolStr,
     /// `context.auth`.
     pub(crate) auth: Arc<Object>,
-    pub(crate) token: Token,
+    /// The one subject that it asks as, if it is tied to one.
+    pub(crate) subject: Option<EntityId>,
+    /// Records from before this are of an earlier caller with the same name.
+    pub(crate) since: Timestamp,
+    expires: Timestamp,
+    scopes: BTreeSet<Scope>,
 }
 
 impl Caller {
     pub(crate) fn holding(token: Token) -> Self {
-        Self { name: format_smolstr!("token:{}", token.name), auth: Facts::auth(&["token"], false), token }
+        let factor = if token.certificate { "certificate" } else { "token" };
+        let Token { name, subject, created: since, expires, scopes, .. } = token;
+        Self {
+            name: format_smolstr!("{factor}:{name}"),
+            auth: Facts::auth(&[factor], false),
+            subject,
+            since,
+            expires,
+            scopes,
+        }
+    }
+
+    /// The caller, if the credential is one that an edge vouches for.
+    pub(crate) fn vouched(credential: &Credential) -> Option<Self> {
+        let (name, factors, subject): (SmolStr, &[&str], _) = match credential {
+            Credential::Token(_) | Credential::Certificate(_) => return None,
+            Credential::Login(user) => ("mqtt".into(), &["broker"], EntityId::user(user.clone())),
+            Credential::Anonymous => ("mqtt".into(), &[], EntityId::user("mqtt:anonymous")),
+            Credential::Local { by, subject } => (by.clone(), &["local"], subject.clone()),
+        };
+        let (auth, scopes) = (Facts::auth(factors, false), [Scope::Act].into());
+        Some(Self { name, auth, subject: Some(subject), since: Timestamp::MAX, expires: Timestamp::MAX, scopes })
     }
 
     /// With no scope named, any will do.
     pub(crate) fn admit(&self, scope: Option<Scope>, now: Timestamp) -> Result<(), Refusal> {
-        if now >= self.token.expires {
+        if now >= self.expires {
             return Err(Refusal::Unknown("the token has expired"));
         }
         match scope {
@@ -54,13 +108,17 @@ impl Caller {
     }
 
     pub(crate) fn has(&self, scope: Scope) -> bool {
-        self.token.scopes.contains(&scope)
+        self.scopes.contains(&scope)
+    }
+
+    pub(crate) fn actor(&self) -> Result<&EntityId, Refusal> {
+        self.subject.as_ref().ok_or_else(|| Refusal::Forbidden("the token is not tied to a subject".into()))
     }
 
     /// A caller tied to a subject asks only as that subject, and is not believed about
     /// itself or about the resource: it has an interest in the answer.
     pub(crate) fn confine<'a>(&self, mut request: Cow<'a, Request>) -> Result<Cow<'a, Request>, Refusal> {
-        let Some(subject) = &self.token.subject else { return Ok(request) };
+        let Some(subject) = &self.subject else { return Ok(request) };
         if request.subject.entity != *subject {
             tracing::warn!(caller = %self.name, "refused a request made as another subject");
             return Err(Refusal::Forbidden(format!("the token may ask only as {subject}")));
@@ -75,11 +133,11 @@ impl Caller {
 
 /// A new token's secret and its hash. The secret has 256 random bits, so a plain hash protects it.
 pub(crate) fn new_secret() -> (String, Bytes<32>) {
-    let secret = format!("hg_{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
+    let secret = format!("{}{}", Credential::TOKEN_PREFIX, BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
     let hash = hash(secret.as_bytes());
     (secret, hash)
 }
 
-fn hash(secret: &[u8]) -> Bytes<32> {
+pub(crate) fn hash(secret: &[u8]) -> Bytes<32> {
     Bytes(Sha256::digest(secret).into())
 }

@@ -6,34 +6,58 @@ use std::sync::Arc;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_log::{Body, Decision, Entry, Leaf, Search};
 use hearthgate_policy::Found;
-use hearthgate_types::{Facts, Request, Target, Verdict};
+use hearthgate_types::{Facts, RecordIndex, Request, Target, Verdict};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::caller::Caller;
+use crate::flood::Floods;
+use crate::live::Live;
 use crate::metrics::Metrics;
-use crate::recorder::{Recorder, Unrecorded};
+use crate::recorder::{Recorder, Terms, Unrecorded};
+use crate::report::Awaited;
 use crate::snapshot::{Latest, Snapshot};
 use crate::upkeep::Upkeep;
-use crate::{Clock, Credential, Home, HomeError, Recorded, Refusal};
+use crate::{Clock, Credential, Home, HomeError, Recorded, Refusal, Settings};
 
 /// Decides and records for one home. It needs a multi-threaded Tokio runtime.
 pub struct Gateway {
     pub(crate) latest: Arc<Latest>,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) clock: Clock,
+    pub(crate) live: Live,
+    pub(crate) floods: Floods,
+    pub(crate) awaited: Awaited,
     pub(crate) metrics: Arc<Metrics>,
-    /// For reading proofs.
+    /// For reading proofs and holds.
     pub(crate) home: Arc<Mutex<Home>>,
-    recorder: Recorder,
+    /// Held while a command is parked, so that the limits on holds are exact.
+    pub(crate) parking: tokio::sync::Mutex<()>,
+    pub(crate) recorder: Recorder,
     _upkeep: Upkeep,
 }
 
 /// One attempt at a request: the state, the caller and the time that it is decided with.
-struct Attempt<'a> {
-    snapshot: &'a Snapshot,
-    caller: &'a Caller,
-    facts: Facts,
-    now: Timestamp,
+pub(crate) struct Attempt {
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) caller: Arc<Caller>,
+    pub(crate) facts: Facts,
+    pub(crate) now: Timestamp,
+}
+
+/// A request, decided and not yet recorded.
+pub(crate) struct Decided<'a> {
+    pub(crate) request: Cow<'a, Request>,
+    pub(crate) facts: Cow<'a, Facts>,
+    pub(crate) verdict: Verdict,
+}
+
+/// What else a decision's entry says.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Marks {
+    pub(crate) hold: Option<RecordIndex>,
+    pub(crate) observed: bool,
+    pub(crate) barred: bool,
 }
 
 impl Gateway {
@@ -45,7 +69,12 @@ impl Gateway {
             recorder: Recorder::start(home.reopen()?, metrics.clone())?,
             _upkeep: Upkeep::start(home.reopen()?, latest.clone())?,
             home: Arc::new(Mutex::new(home.reopen()?)),
+            settings: home.settings().clone(),
             clock: home.clock().clone(),
+            live: Live::default(),
+            floods: Floods::default(),
+            awaited: Awaited::default(),
+            parking: tokio::sync::Mutex::default(),
             latest,
             metrics,
         })
@@ -58,21 +87,23 @@ impl Gateway {
         requests: &[&Request],
         stop_at: Option<bool>,
     ) -> Result<Vec<Recorded<Verdict>>, Refusal> {
-        let decide_all = |attempt: &Attempt<'_>| {
-            let mut decided = Vec::with_capacity(requests.len());
+        loop {
+            let attempt = self.attempt(credential, Scope::Decide).await?;
+            let mut entries = Vec::with_capacity(requests.len());
             for request in requests {
-                let (leaf, verdict) = attempt.decide(request)?;
-                let stop = stop_at == Some(verdict.allowed());
-                decided.push((leaf, verdict));
-                if stop {
+                let request = attempt.caller.confine(attempt.snapshot.engine.visible(request))?;
+                for decided in attempt.decide_together([request]) {
+                    entries.push((attempt.seal_decision(&decided, Marks::default())?, decided.verdict));
+                }
+                if entries.last().is_some_and(|(_, verdict)| stop_at == Some(verdict.allowed())) {
                     break;
                 }
             }
-            Ok(decided)
-        };
-        let verdicts = self.recorded(credential, Scope::Decide, decide_all).await?;
-        verdicts.iter().for_each(|verdict| self.metrics.decided(verdict.outcome));
-        Ok(verdicts)
+            if let Some(verdicts) = self.record(&attempt, Terms::default(), entries).await? {
+                verdicts.iter().for_each(|verdict| self.metrics.decided(verdict.outcome));
+                return Ok(verdicts);
+            }
+        }
     }
 
     /// Finds up to `limit` subjects, resources or actions, after the name `after`, that would be allowed.
@@ -84,76 +115,123 @@ impl Gateway {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Recorded<Found>, Refusal> {
-        let search = |attempt: &Attempt<'_>| {
-            let Attempt { snapshot, caller, facts, .. } = attempt;
+        loop {
+            let attempt = self.attempt(credential, Scope::Decide).await?;
+            let Attempt { snapshot, caller, facts, .. } = &attempt;
             let request = caller.confine(Cow::Borrowed(request))?;
-            let found = tokio::task::block_in_place(|| snapshot.engine.search(target, &request, facts, after, limit));
+            let decide = |request: &Request| attempt.foresee(request, facts);
+            let found = tokio::task::block_in_place(|| snapshot.engine.search(target, &request, after, limit, decide));
             let (request, results) = (snapshot.engine.visible(&request), found.names.len());
             let search = Search { target, request, results, caller: caller.name.clone(), state: snapshot.state };
-            Ok(vec![(attempt.seal(Body::Search(search))?, found)])
-        };
-        self.recorded(credential, Scope::Decide, search).await?.pop().ok_or(Refusal::Unavailable)
-    }
-
-    /// Checks a credential, so that an edge need not read a stranger's request.
-    pub async fn admit(&self, credential: &Credential, scope: Scope) -> Result<(), Refusal> {
-        self.knowing(credential, scope).await.map(drop)
-    }
-
-    /// Runs `work` and records its entries. The recorder takes them only if no change came in between;
-    /// otherwise all is done again. So each entry was decided on the last change before it in the log.
-    async fn recorded<T>(
-        &self,
-        credential: &Credential,
-        scope: Scope,
-        work: impl Fn(&Attempt<'_>) -> Result<Vec<(Leaf, T)>, Refusal>,
-    ) -> Result<Vec<Recorded<T>>, Refusal> {
-        let mut snapshot = self.knowing(credential, scope).await?;
-        loop {
-            let now = self.clock.now();
-            let caller = snapshot.identify(credential, Some(scope), now)?;
-            let attempt = Attempt { snapshot: &snapshot, caller, facts: snapshot.facts(&caller.auth, now), now };
-            match self.recorder.record(snapshot.state, work(&attempt)?).await {
-                Ok(recorded) => return Ok(recorded),
-                Err(Unrecorded::Stale) => snapshot = self.latest.reloaded().await?,
-                Err(Unrecorded::Failed) => return Err(Refusal::Unavailable),
+            let entries = vec![(seal(Body::Search(search), attempt.now)?, found)];
+            if let Some(found) = self.record(&attempt, Terms::default(), entries).await?.and_then(|mut all| all.pop()) {
+                return Ok(found);
             }
         }
     }
 
-    /// A snapshot that accepts the credential, which may have been made a moment ago.
-    async fn knowing(&self, credential: &Credential, scope: Scope) -> Result<Arc<Snapshot>, Refusal> {
-        let (cached, now) = (self.latest.cached(), self.clock.now());
-        if cached.identify(credential, Some(scope), now).is_ok() {
-            return Ok(cached);
+    /// Checks a credential, so that an edge need not read a stranger's request.
+    pub async fn admit(&self, credential: &Credential, scope: Scope) -> Result<(), Refusal> {
+        self.identify(credential, scope, self.clock.now()).await.map(drop)
+    }
+
+    /// Who is it, and what are the facts?
+    pub(crate) async fn attempt(&self, credential: &Credential, scope: Scope) -> Result<Attempt, Refusal> {
+        let now = self.clock.now();
+        let (snapshot, caller) = self.identify(credential, scope, now).await?;
+        Ok(Attempt { facts: snapshot.facts(&caller.auth, now, &self.live), snapshot, caller, now })
+    }
+
+    /// Records an attempt's entries, unless a change came in since it began: then there is nothing, and
+    /// the caller tries again. So each entry was decided on the last change before it in the log.
+    pub(crate) async fn record<T>(
+        &self,
+        attempt: &Attempt,
+        terms: Terms,
+        entries: Vec<(Leaf, T)>,
+    ) -> Result<Option<Vec<Recorded<T>>>, Refusal> {
+        match self.recorder.record(Terms { state: Some(attempt.snapshot.state), ..terms }, entries).await {
+            Ok(recorded) => Ok(Some(recorded)),
+            Err(Unrecorded::Stale) => self.latest.reloaded().await.map(|_| None),
+            Err(unrecorded) => Err(unrecorded.into()),
         }
+    }
+
+    async fn identify(
+        &self,
+        credential: &Credential,
+        scope: Scope,
+        now: Timestamp,
+    ) -> Result<(Arc<Snapshot>, Arc<Caller>), Refusal> {
+        let cached = self.latest.cached();
+        if let Ok(caller) = cached.identify(credential, Some(scope), now) {
+            return Ok((cached, caller));
+        }
+        // The token may have been made a moment ago.
         let fresh = self.latest.fresh().await?;
-        if let Err(refusal) = fresh.identify(credential, Some(scope), now) {
-            self.metrics.unauthenticated.inc();
-            return Err(refusal);
-        }
-        Ok(fresh)
+        let caller =
+            fresh.identify(credential, Some(scope), now).inspect_err(|_| _ = self.metrics.unauthenticated.inc())?;
+        Ok((fresh, caller))
     }
 }
 
-impl Attempt<'_> {
-    fn decide(&self, request: &Request) -> Result<(Leaf, Verdict), Refusal> {
-        let request = self.caller.confine(self.snapshot.engine.visible(request))?;
-        let verdict = self.snapshot.engine.decide(&request, &self.facts);
-        let leaf = self.seal(Body::Decision(Decision {
+impl Attempt {
+    /// Decides requests of one subject that stand or fall together. They count towards its rates if all are allowed.
+    pub(crate) fn decide_together<'a>(
+        &'a self,
+        requests: impl IntoIterator<Item = Cow<'a, Request>>,
+    ) -> Vec<Decided<'a>> {
+        let mut requests = requests.into_iter().peekable();
+        let counts = self.snapshot.counts.as_ref().zip(requests.peek());
+        let history = counts.map(|(counts, first)| counts.of(&first.subject.entity));
+        let mut history = history.as_ref().map(|history| history.lock());
+        let mut all = Vec::<Decided<'a>>::with_capacity(1);
+        for request in requests {
+            let mut facts = Cow::Borrowed(&self.facts);
+            if let Some(history) = &history {
+                let pending = all.iter().filter(|earlier| earlier.request.action.name == request.action.name).count();
+                facts.to_mut().risk = history.risk(&request.action.name, pending, self.now);
+            }
+            all.push(Decided { verdict: self.snapshot.engine.decide(&request, &facts), request, facts });
+        }
+        if let Some(history) = history.as_mut().filter(|_| all.iter().all(|decided| decided.verdict.allowed())) {
+            all.iter().for_each(|decided| history.add(&decided.request.action.name, self.now));
+        }
+        all
+    }
+
+    /// Whether a request would be allowed. It is neither counted nor recorded.
+    pub(crate) fn foresee(&self, request: &Request, facts: &Facts) -> bool {
+        let mut facts = Cow::Borrowed(facts);
+        if let Some(counts) = &self.snapshot.counts {
+            facts.to_mut().risk = counts.of(&request.subject.entity).lock().risk(&request.action.name, 0, self.now);
+        }
+        self.snapshot.engine.decide(request, &facts).allowed()
+    }
+
+    pub(crate) fn seal_decision(
+        &self,
+        decided: &Decided<'_>,
+        Marks { hold, observed, barred }: Marks,
+    ) -> Result<Leaf, Refusal> {
+        let Decided { request, facts, verdict } = decided;
+        let decision = Decision {
             decision: verdict.allowed(),
             outcome: verdict.outcome,
-            request,
+            request: Cow::Borrowed(request),
             rules: Cow::Borrowed(&verdict.rules),
             reason: verdict.reason.clone(),
             caller: self.caller.name.clone(),
             state: self.snapshot.state,
-            facts: Cow::Borrowed(&self.facts),
-        }))?;
-        Ok((leaf, verdict))
+            facts: Cow::Borrowed(facts),
+            hold,
+            observed,
+            barred,
+        };
+        seal(Body::Decision(decision), self.now)
     }
+}
 
-    fn seal(&self, body: Body<'_>) -> Result<Leaf, Refusal> {
-        Entry::new(body, self.now, rand::random()).seal().map_err(|error| Refusal::TooLarge(error.to_string()))
-    }
+pub(crate) fn seal(body: Body<'_>, now: Timestamp) -> Result<Leaf, Refusal> {
+    Entry::new(body, now, rand::random()).seal().map_err(|error| Refusal::TooLarge(error.to_string()))
 }

@@ -1,21 +1,22 @@
 //! A home: a folder of settings, keys and a ledger, and the changes made to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hearthgate_contracts::certificates::{self, Scope, Token};
-use hearthgate_contracts::{Change, Transaction};
+use hearthgate_contracts::{Change, State, Transaction, devices};
+use hearthgate_dialects::Directory;
 use hearthgate_log::{Body, Entry, PublicKey};
 use hearthgate_store::{Reader, Store, Writer};
-use hearthgate_types::{Bytes, EntityId, Problem, RecordIndex, Source};
+use hearthgate_types::{Bytes, DeviceId, EntityId, Problem, RecordIndex, Source};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use crate::keys::{self, Keys, create_file};
-use crate::{Authority, Clock, HomeError, Settings, caller, starter};
+use crate::{Authority, Clock, HomeError, Identity, Settings, caller, starter};
 
 const DATABASE: &str = "hearthgate.db";
 
@@ -152,6 +153,7 @@ impl Home {
             let transaction =
                 Transaction::sign(&self.keys.ledger, origin, sequence, by, change.clone(), rand::random())?;
             let effects = hearthgate_contracts::execute(&state, &transaction, time)?;
+            self.check_addresses(&state, &change)?;
             let (basis, digest) = (state.change(), transaction.digest()?);
             let record = self.store.write(&self.keys.log, |writer| {
                 if writer.state() != basis {
@@ -179,8 +181,39 @@ impl Home {
         expires: Timestamp,
     ) -> Result<(String, Committed), HomeError> {
         let (secret, hash) = caller::new_secret();
-        let token = Token { name: name.into(), hash, scopes, subject, created: self.clock.now(), expires };
+        let token =
+            Token { name: name.into(), hash, certificate: false, scopes, subject, created: self.clock.now(), expires };
         Ok((secret, self.commit(by, Change::IssueToken(token))?))
+    }
+
+    /// Makes a client certificate with which `subject` can act through the MQTT guard. It is revoked as a token is.
+    pub fn create_certificate(
+        &mut self,
+        by: &str,
+        name: &str,
+        subject: EntityId,
+        expires: Timestamp,
+    ) -> Result<(Identity, Committed), HomeError> {
+        let created = self.clock.now();
+        let identity = Authority::load(&self.dir)?.client(name, created, expires)?;
+        let (hash, scopes) = (identity.fingerprint, [Scope::Act].into());
+        let token =
+            Token { name: name.into(), hash, certificate: true, scopes, subject: Some(subject), created, expires };
+        Ok((identity, self.commit(by, Change::IssueToken(token))?))
+    }
+
+    /// Addresses depend on this home's dialect settings, which the contracts do not see.
+    fn check_addresses(&self, state: &dyn State, change: &Change) -> Result<(), HomeError> {
+        let changed: Vec<_> = match change {
+            Change::AddDevices(added) => {
+                added.iter().try_for_each(|device| hearthgate_dialects::check_name(&device.name))?;
+                added.iter().filter_map(|device| Some((device.name.clone(), device.binding.clone()?))).collect()
+            }
+            Change::EditDevice(edit, binding) => vec![(DeviceId(edit.uid.id.clone()), binding.clone())],
+            _ => return Ok(()),
+        };
+        let bindings: BTreeMap<_, _> = devices::bindings(state)?.into_iter().chain(changed).collect();
+        Ok(Directory::new(&self.settings.dialects, bindings).map(drop)?)
     }
 
     pub(crate) fn database(&self) -> PathBuf {

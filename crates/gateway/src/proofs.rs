@@ -39,10 +39,11 @@ impl Gateway {
                 other => Ok(other?),
             }?;
             let entry = Entry::parse(&receipt.entry).map_err(StoreError::from)?;
-            let own = entry.body.request().is_some_and(|(request, by)| match &caller.token.subject {
-                Some(subject) => request.subject.entity == *subject && entry.time >= caller.token.created,
-                None => *by == caller.name && entry.time >= caller.token.created,
-            });
+            let own = entry.time >= caller.since
+                && entry.body.request().is_some_and(|(request, by)| match &caller.subject {
+                    Some(subject) => request.subject.entity == *subject,
+                    None => *by == caller.name,
+                });
             if own || caller.has(Scope::Audit) { Ok(receipt) } else { Err(hidden()) }
         })
         .await
@@ -83,7 +84,7 @@ impl Gateway {
         scope: Option<Scope>,
         job: impl FnOnce(&Home, &Caller) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let caller = self.latest.fresh().await?.identify(credential, scope, self.clock.now())?.clone();
+        let caller = self.latest.fresh().await?.identify(credential, scope, self.clock.now())?;
         let home = self.home.clone();
         tokio::task::spawn_blocking(move || job(&home.lock(), &caller)).await.map_err(|_| Refusal::Unavailable)?
     }

@@ -11,7 +11,7 @@ use hearthgate_types::RecordIndex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::metrics::Metrics;
-use crate::{Home, HomeError};
+use crate::{Home, HomeError, Refusal};
 
 /// Callers wait when this many are ahead of them.
 const QUEUE: usize = 1024;
@@ -28,6 +28,11 @@ impl<T> Recorded<T> {
     pub fn index(&self) -> RecordIndex {
         self.index
     }
+
+    /// Keeps the proof, for a value that follows from the recorded one.
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> Recorded<U> {
+        Recorded { index: self.index, value: change(self.value) }
+    }
 }
 
 impl<T> Deref for Recorded<T> {
@@ -43,6 +48,8 @@ impl<T> Deref for Recorded<T> {
 pub(crate) enum Unrecorded {
     /// The ledger changed after they were decided. Nothing was written.
     Stale,
+    /// The hold that they end has been ended by someone else. Nothing was written.
+    Gone,
     /// The disk failed. They may be on it all the same.
     Failed,
 }
@@ -53,8 +60,19 @@ pub(crate) struct Recorder {
     _thread: Joined,
 }
 
+/// What must be true for entries to be written, and what is written with them.
+#[derive(Default)]
+pub(crate) struct Terms {
+    /// The change that must still be the last. Entries that decide nothing name none.
+    pub(crate) state: Option<RecordIndex>,
+    /// A command to park under the first entry's index.
+    pub(crate) park: Option<String>,
+    /// A parked command to take away. Only one job can, so it runs at most once.
+    pub(crate) release: Option<RecordIndex>,
+}
+
 struct Job {
-    state: RecordIndex,
+    terms: Terms,
     leaves: Vec<Leaf>,
     reply: oneshot::Sender<Result<RecordIndex, Unrecorded>>,
 }
@@ -69,17 +87,27 @@ impl Recorder {
         Ok(Self { queue, _thread: Joined(Some(thread.map_err(HomeError::file(&path))?)) })
     }
 
-    /// Writes one entry for each value, if `state` is still the last change, and waits for the sync.
-    pub(crate) async fn record<T>(
-        &self,
-        state: RecordIndex,
-        items: Vec<(Leaf, T)>,
-    ) -> Result<Vec<Recorded<T>>, Unrecorded> {
+    /// Queues an entry that nothing waits for. False if the queue is full.
+    pub(crate) fn record_later(&self, leaf: Leaf) -> bool {
+        self.queue.try_send(Job { terms: Terms::default(), leaves: vec![leaf], reply: oneshot::channel().0 }).is_ok()
+    }
+
+    /// Writes one entry for each value, if the terms hold, and waits for the sync.
+    pub(crate) async fn record<T>(&self, terms: Terms, items: Vec<(Leaf, T)>) -> Result<Vec<Recorded<T>>, Unrecorded> {
         let (leaves, values): (Vec<_>, Vec<_>) = items.into_iter().unzip();
         let (reply, answer) = oneshot::channel();
-        self.queue.send(Job { state, leaves, reply }).await.map_err(|_| Unrecorded::Failed)?;
+        self.queue.send(Job { terms, leaves, reply }).await.map_err(|_| Unrecorded::Failed)?;
         let first = answer.await.map_err(|_| Unrecorded::Failed)??;
         Ok((first.0..).zip(values).map(|(index, value)| Recorded { index: RecordIndex(index), value }).collect())
+    }
+}
+
+impl From<Unrecorded> for Refusal {
+    fn from(unrecorded: Unrecorded) -> Self {
+        match unrecorded {
+            Unrecorded::Gone => Self::Missing("no such command is waiting for this approver".into()),
+            Unrecorded::Stale | Unrecorded::Failed => Self::Unavailable,
+        }
     }
 }
 
@@ -111,10 +139,18 @@ fn run(mut home: Home, mut queue: mpsc::Receiver<Job>, metrics: &Metrics) {
 }
 
 fn append(writer: &mut Writer<'_>, job: &Job) -> Result<Result<RecordIndex, Unrecorded>, StoreError> {
-    if job.state != writer.state() {
+    if job.terms.state.is_some_and(|state| state != writer.state()) {
         return Ok(Err(Unrecorded::Stale));
     }
+    if let Some(hold) = job.terms.release
+        && !writer.release(hold)?
+    {
+        return Ok(Err(Unrecorded::Gone));
+    }
     let first = writer.next_index();
+    if let Some(command) = &job.terms.park {
+        writer.park(first, command)?;
+    }
     for leaf in &job.leaves {
         writer.append(leaf)?;
     }

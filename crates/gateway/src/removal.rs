@@ -10,7 +10,7 @@ use hearthgate_types::{EntityId, RecordIndex};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::home::append;
-use crate::{Home, HomeError};
+use crate::{Hold, Home, HomeError};
 
 /// One erasure entry lists at most this many records.
 const RECORDS_AT_ONCE: usize = 2048;
@@ -41,6 +41,9 @@ impl Home {
         };
         let keys = self.store.write(&self.keys.log, |writer| {
             let keys = writer.forget(|key, value| users::concerns(key, value, person))?;
+            for hold in Hold::all(writer.reader())?.iter().filter(|hold| hold.subject == *person) {
+                writer.release(hold.id)?;
+            }
             if keys > 0 {
                 account(writer, &[])?;
             }
@@ -64,7 +67,8 @@ impl Home {
             erased.records += std::mem::take(records).len();
             Ok::<_, HomeError>(())
         };
-        let scan = Scan { filter: Filter { about: vec![person.clone()], ..Filter::default() }, newest_first: false };
+        let scan =
+            Scan { filter: Filter { about: vec![person.clone()], ..Filter::default() }, first: 0, newest_first: false };
         let mut records = Vec::<RecordIndex>::new();
         finder.reader().scan(&scan, |index, _| {
             if records.len() == RECORDS_AT_ONCE || records.first().is_some_and(|first| index.0 - first.0 > SPAN_AT_ONCE)

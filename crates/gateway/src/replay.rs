@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hearthgate_contracts::entities;
+use hearthgate_contracts::{entities, passes};
 use hearthgate_log::{Body, Decision, Entry, Filter};
 use hearthgate_policy::{Engine, RuleFiles, Rules};
 use hearthgate_store::{Line, Scan, StoreError};
@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use crate::live::Live;
 use crate::snapshot::Snapshot;
 use crate::{Home, HomeError};
 
@@ -54,7 +55,10 @@ impl Home {
     /// The rules and registry in force, and the facts that a request would get at `time`.
     pub fn engine(&self, time: Timestamp) -> Result<(Engine, Facts), HomeError> {
         let snapshot = self.store.read(|reader| Snapshot::load(self, reader, reader.head()?.state, None))?;
-        Ok((snapshot.engine.clone(), snapshot.facts(&Facts::auth(&[], false), time)))
+        Ok((
+            snapshot.engine.clone(),
+            Facts { risk: Facts::no_counts(), ..snapshot.facts(&Facts::auth(&[], false), time, &Live::default()) },
+        ))
     }
 
     /// A recorded decision, with the rules and registry as they were when it was made.
@@ -71,11 +75,18 @@ impl Home {
     pub fn diff(&self, proposed: &RuleFiles, filter: Filter) -> Result<Differences, HomeError> {
         let (current, _) = self.engine(self.clock().now())?;
         let proposed = Engine::new(Arc::new(Rules::check(proposed)?), &entities::all(&self.reader().state()?, None)?)?;
+        let proposed = proposed.with_passes(passes::all(&self.reader().state()?)?);
         let (mut all, mut kinds) = (Differences::default(), BTreeMap::new());
-        self.reader().scan(&Scan { filter, newest_first: true }, |record, line| {
+        self.reader().scan(&Scan { filter, first: 0, newest_first: true }, |record, line| {
             let Line::Entry(bytes) = line else { return Ok(true) };
             let entry = Entry::parse(bytes).map_err(|error| StoreError::bad_entry(record.0, error))?;
-            let Body::Decision(Decision { request, facts, .. }) = entry.body else { return Ok(true) };
+            let Body::Decision(Decision { request, mut facts, barred: false, .. }) = entry.body else {
+                return Ok(true);
+            };
+            // Counts are recorded only while a rule reads them.
+            if facts.risk.is_empty() {
+                facts.to_mut().risk = Facts::no_counts();
+            }
             let (from, verdict) = (current.decide(&request, &facts).outcome, proposed.decide(&request, &facts));
             all.replayed += 1;
             if from != verdict.outcome {

@@ -1,11 +1,20 @@
 //! `hearthgate.toml`.
 
+mod facts;
+mod home_assistant;
+mod mqtt;
+
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use hearthgate_types::{Problem, Source};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, de};
+
+pub use self::facts::FactSource;
+pub use self::home_assistant::HomeAssistantSettings;
+pub use self::mqtt::MqttSettings;
 
 const VERSION: u32 = 1;
 
@@ -24,6 +33,20 @@ pub struct Settings {
     /// The log.
     #[serde(default)]
     pub log: LogSettings,
+    /// Held commands.
+    #[serde(default)]
+    pub holds: HoldSettings,
+    /// The MQTT guard and the broker behind it.
+    #[serde(default)]
+    pub mqtt: MqttSettings,
+    /// How each family of devices spells its topics.
+    #[serde(default)]
+    pub dialects: hearthgate_dialects::Settings,
+    /// Home Assistant, if the home has it.
+    pub home_assistant: Option<HomeAssistantSettings>,
+    /// Where each live fact of `context.home` comes from.
+    #[serde(default)]
+    pub facts: BTreeMap<String, FactSource>,
 }
 
 /// The `[http]` table.
@@ -42,6 +65,15 @@ pub struct HttpSettings {
     pub public_url: Option<String>,
 }
 
+/// The `[holds]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HoldSettings {
+    /// How long a held command waits for approval.
+    pub expire_seconds: u32,
+}
+
+/// The `[log]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogSettings {
@@ -70,6 +102,13 @@ impl Settings {
         if settings.http.certificate.is_some() != settings.http.private_key.is_some() {
             return Err(Problem::new(&source.name, "[http] needs both certificate and private_key, or neither"));
         }
+        if let Some(problem) = settings.dialects.check().err().and_then(|problems| problems.0.into_iter().next()) {
+            return Err(Problem { place: format!("{}: {}", source.name, problem.place), ..problem });
+        }
+        for (name, fact) in &settings.facts {
+            let place = format!("{}: [facts.{name}]", source.name);
+            fact.check(name, settings.home_assistant.is_some()).map_err(|cause| Problem::new(place, cause))?;
+        }
         Ok(settings)
     }
 }
@@ -78,6 +117,12 @@ impl Default for HttpSettings {
     fn default() -> Self {
         let listen = ([127, 0, 0, 1], 8640).into();
         Self { listen, certificate: None, private_key: None, names: Vec::new(), public_url: None }
+    }
+}
+
+impl Default for HoldSettings {
+    fn default() -> Self {
+        Self { expire_seconds: 900 }
     }
 }
 

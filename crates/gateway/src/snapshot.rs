@@ -1,53 +1,73 @@
 //! The ledger's state after one change, in the form that deciding needs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use hearthgate_contracts::certificates::{self, Scope};
 use hearthgate_contracts::resources::{self, Resource};
-use hearthgate_contracts::{entities, policies};
+use hearthgate_contracts::{devices, entities, passes, policies};
 use hearthgate_policy::{Engine, Rules};
 use hearthgate_store::{Bell, Reader};
-use hearthgate_types::{Bytes, Facts, Object, RecordIndex};
+use hearthgate_types::{Binding, DeviceId, Facts, Json, Object, RecordIndex};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tokio::sync::watch;
 
 use crate::caller::Caller;
+use crate::counts::Counts;
+use crate::live::Live;
 use crate::{Credential, Home, HomeError, Refusal};
 
-pub(crate) struct Snapshot {
+/// The ledger's state after one change.
+pub struct Snapshot {
     /// The change that made this state.
     pub(crate) state: RecordIndex,
     pub(crate) engine: Engine,
-    tokens: FxHashMap<Bytes<32>, Arc<Caller>>,
+    /// Kept only while a rule reads them.
+    pub(crate) counts: Option<Counts>,
+    bindings: Arc<BTreeMap<DeviceId, Binding>>,
+    tokens: FxHashMap<Credential, Arc<Caller>>,
     resources: Vec<(String, Resource)>,
     zone: TimeZone,
-    /// `context.home` for one second.
-    home: ArcSwapOption<(i64, Arc<Object>)>,
+    /// `context.home` for one second and one generation of live facts.
+    home: ArcSwapOption<((i64, u64), Arc<Object>)>,
 }
 
 impl Snapshot {
-    /// Keeps from `old` the policies and entities that have not changed, which are the slow parts.
+    /// The devices that have an address. Snapshots share the `Arc` for as long as no address changes.
+    pub fn bindings(&self) -> &Arc<BTreeMap<DeviceId, Binding>> {
+        &self.bindings
+    }
+
+    /// Keeps from `old` the slow parts that have not changed.
     pub(crate) fn load(home: &Home, reader: &Reader, at: RecordIndex, old: Option<&Self>) -> Result<Self, HomeError> {
         let state = reader.state_at(at);
         let unchanged = |prefix| match old {
-            Some(old) => Ok::<_, HomeError>((!reader.changed(prefix, old.state, at)?).then_some(&old.engine)),
+            Some(old) => Ok::<_, HomeError>((!reader.changed(prefix, old.state, at)?).then_some(old)),
             None => Ok(None),
         };
         let engine = match (unchanged(policies::PREFIX)?, unchanged(entities::PREFIX)?) {
-            (Some(_), Some(engine)) => engine.clone(),
-            (Some(engine), None) => Engine::new(engine.rules().clone(), &entities::all(&state, None)?)?,
+            (Some(_), Some(old)) => old.engine.clone(),
+            (Some(old), None) => Engine::new(old.engine.rules().clone(), &entities::all(&state, None)?)?,
             (None, _) => {
                 Engine::new(Arc::new(Rules::load(&policies::current(&state)?)?), &entities::all(&state, None)?)?
             }
         };
-        let tokens =
-            certificates::tokens(&state)?.into_iter().map(|token| (token.hash, Arc::new(Caller::holding(token))));
+        let bindings = match unchanged(devices::PREFIX)? {
+            Some(old) => old.bindings.clone(),
+            None => Arc::new(devices::bindings(&state)?.into_iter().collect()),
+        };
+        let tokens = certificates::tokens(&state)?
+            .into_iter()
+            .map(|token| (Credential::of(&token), Arc::new(Caller::holding(token))));
         Ok(Self {
             state: at,
-            engine,
+            engine: engine.with_passes(passes::all(&state)?),
+            counts: None,
+            bindings,
             tokens: tokens.collect(),
             resources: resources::all(&state)?,
             zone: home.zone().clone(),
@@ -55,24 +75,40 @@ impl Snapshot {
         })
     }
 
+    /// Loads the state now, for a gateway. No decision on an older snapshot can be recorded
+    /// after this state's change, so the log has all that the counts need.
+    fn for_deciding(home: &Home, reader: &Reader, old: Option<&Self>) -> Result<Self, HomeError> {
+        let snapshot = Self::load(home, reader, reader.head()?.state, old)?;
+        let counted = snapshot.engine.rules().reads_any(&Facts::COUNTS.map(|(key, _)| key));
+        Ok(Self { counts: counted.then(|| Counts::load(reader, home.clock().now())).transpose()?, ..snapshot })
+    }
+
     pub(crate) fn identify(
         &self,
         credential: &Credential,
         scope: Option<Scope>,
         now: Timestamp,
-    ) -> Result<&Caller, Refusal> {
-        let Credential::Token(hash) = credential;
-        let caller = self.tokens.get(hash).ok_or(Refusal::Unknown("the token is unknown or revoked"))?;
+    ) -> Result<Arc<Caller>, Refusal> {
+        let caller = match Caller::vouched(credential) {
+            Some(caller) => Arc::new(caller),
+            None => self.tokens.get(credential).ok_or(Refusal::Unknown("the token is unknown or revoked"))?.clone(),
+        };
         caller.admit(scope, now)?;
         Ok(caller)
     }
 
-    pub(crate) fn facts(&self, auth: &Arc<Object>, now: Timestamp) -> Facts {
+    pub(crate) fn facts(&self, auth: &Arc<Object>, now: Timestamp, live: &Live) -> Facts {
+        let moment = (now.as_second(), live.generation());
         let home = match self.home.load().as_deref() {
-            Some((second, home)) if *second == now.as_second() => home.clone(),
+            Some((cached, home)) if *cached == moment => home.clone(),
             _ => {
-                let home = Arc::new(resources::facts(&self.resources, &now.to_zoned_datetime(self.zone.clone())));
-                self.home.store(Some(Arc::new((now.as_second(), home.clone()))));
+                let mut home = resources::facts(&self.resources, &now.to_zoned_datetime(self.zone.clone()));
+                // A sensor that reports nonsense must make its fact absent, not every request invalid.
+                let schema = self.engine.rules().schema();
+                let fits = |name: &str, value: &Json| schema.is_none_or(|it| it.check_home_fact(name, value).is_ok());
+                home.extend(live.current(now).into_iter().filter(|(name, value)| fits(name, value)));
+                let home = Arc::new(home);
+                self.home.store(Some(Arc::new((moment, home.clone()))));
                 home
             }
         };
@@ -85,6 +121,7 @@ pub(crate) struct Latest {
     /// With what the bell read before it was loaded.
     snapshot: ArcSwap<(u64, Arc<Snapshot>)>,
     bell: Bell,
+    pub(crate) changed: watch::Sender<()>,
     /// Held while loading, so that many waiting requests cause one load.
     home: Mutex<Home>,
 }
@@ -93,8 +130,13 @@ impl Latest {
     pub(crate) fn new(home: Home) -> Result<Self, HomeError> {
         let bell = Bell::open(&home.database()).map_err(HomeError::file(&home.database()))?;
         let rung = bell.read().unwrap_or_default();
-        let snapshot = home.store.read(|reader| Snapshot::load(&home, reader, reader.head()?.state, None))?;
-        Ok(Self { snapshot: ArcSwap::from_pointee((rung, Arc::new(snapshot))), bell, home: Mutex::new(home) })
+        let snapshot = home.store.read(|reader| Snapshot::for_deciding(&home, reader, None))?;
+        Ok(Self {
+            snapshot: ArcSwap::from_pointee((rung, Arc::new(snapshot))),
+            bell,
+            changed: watch::Sender::new(()),
+            home: Mutex::new(home),
+        })
     }
 
     /// It may be out of date. The recorder finds that out before anything is answered.
@@ -118,9 +160,12 @@ impl Latest {
         let (rung, old) = (self.bell.read().unwrap_or_default(), self.cached());
         let snapshot = home.store.read(|reader| match reader.head()?.state {
             state if state == old.state => Ok(old.clone()),
-            state => Snapshot::load(&home, reader, state, Some(&old)).map(Arc::new),
+            _ => Snapshot::for_deciding(&home, reader, Some(&old)).map(Arc::new),
         })?;
         self.snapshot.store(Arc::new((rung, snapshot.clone())));
+        if snapshot.state != old.state {
+            self.changed.send_replace(());
+        }
         Ok(snapshot)
     }
 }

@@ -78,7 +78,7 @@ when { context.home has guestMaxW && context.powerW <= context.home.guestMaxW };
 @id("installer")
 @reason("Installers can work on energy devices, once their visit has an end")
 permit (principal in Role::"installer", action, resource)
-when { principal has until }
+when { principal has until && action != Action::"approve" }
 when { ["meter", "hvac", "inverter", "battery", "controller", "charger"].contains(resource.kind) };
 
 // Programs and companies.
@@ -100,7 +100,14 @@ when { context.home has gridSignal && context.home.gridSignal == "dim" && contex
 @id("agent")
 @reason("An agent can work only the devices that it was given, and cannot configure them")
 permit (principal in Role::"agent", action, resource)
-when { principal has devices && principal.devices.contains(resource) && action != Action::"administer" };
+when { principal has devices && principal.devices.contains(resource) }
+unless { [Action::"administer", Action::"approve"].contains(action) };
+
+@id("agent-rate")
+@reason("An agent can give 30 commands of a kind in a minute")
+forbid (principal in Role::"agent", action, resource)
+when { action != Action::"read" }
+unless { context.risk has lastMinute && context.risk.lastMinute < 30 };
 
 @id("agent-needs-approval")
 @hold

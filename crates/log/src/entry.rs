@@ -33,6 +33,10 @@ pub enum Body<'a> {
     Decision(Decision<'a>),
     /// A search was answered.
     Search(Search<'a>),
+    /// Something followed on a decision.
+    Report(Report),
+    /// A subject was refused too often for each refusal to be recorded.
+    Flood(Flood),
     /// The registries or the policies changed.
     Change(Change),
     /// The bodies of one person's entries were removed.
@@ -65,6 +69,59 @@ pub struct Decision<'a> {
     pub state: RecordIndex,
     /// What the gateway knew.
     pub facts: Cow<'a, Facts>,
+    /// The held command that this decides again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<RecordIndex>,
+    /// Whether the guard was in observe mode, and so forwarded the command whatever the outcome.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observed: bool,
+    /// Whether the guard refused it for a cause of its own, without asking the policy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub barred: bool,
+}
+
+/// What followed on a decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The decision.
+    pub record: RecordIndex,
+    /// What happened.
+    pub event: Event,
+    /// More about it, such as the state that the device reported.
+    pub detail: String,
+    /// The decision's subject and devices, and whoever else had a hand in it.
+    pub about: Vec<EntityId>,
+}
+
+/// The kinds of report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    /// Home Assistant took the command. The detail is the context id in its logbook.
+    Sent,
+    /// The command could not be handed to the device's back end.
+    Failed,
+    /// The device reported its state.
+    State,
+    /// A held command was approved.
+    Approved,
+    /// A held command was turned down.
+    Rejected,
+    /// A held command was not approved in time.
+    Expired,
+}
+
+/// Refusals that were counted, not recorded one by one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Flood {
+    /// The subject. It is left out when there were too many subjects to tell apart.
+    pub about: Vec<EntityId>,
+    /// How many refusals there were.
+    pub refusals: u64,
+    /// The time of the first.
+    pub since: Timestamp,
+    /// The first few different things that were refused, each with its count.
+    pub samples: Vec<(String, u64)>,
 }
 
 /// A search.
@@ -183,7 +240,9 @@ impl Body<'_> {
     fn entities(&self) -> impl Iterator<Item = &EntityId> {
         let parties = self.request().map(|(request, _)| [&request.subject.entity, &request.resource.entity]);
         let about = match self {
-            Self::Change(change) => change.about.as_slice(),
+            Self::Change(Change { about, .. })
+            | Self::Report(Report { about, .. })
+            | Self::Flood(Flood { about, .. }) => about.as_slice(),
             _ => &[],
         };
         parties.into_iter().flatten().chain(about)

@@ -4,6 +4,7 @@ use hearthgate_types::{EntityId, Outcome};
 use jiff::Timestamp;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
 
 use crate::LogError;
 
@@ -38,13 +39,24 @@ pub struct Heading {
 #[derive(Debug, Deserialize)]
 struct Parties {
     subject: EntityId,
+    action: Named,
     resource: EntityId,
+}
+
+#[derive(Debug, Deserialize)]
+struct Named {
+    name: SmolStr,
 }
 
 impl Heading {
     /// Reads it from an entry's bytes.
     pub fn parse(bytes: &[u8]) -> Result<Self, LogError> {
         serde_json::from_slice(bytes).map_err(|error| LogError::malformed("the entry", error))
+    }
+
+    /// Who asked for which action, if the entry is about a request.
+    pub fn into_asked(self) -> Option<(EntityId, SmolStr)> {
+        self.request.map(|parties| (parties.subject, parties.action.name))
     }
 
     /// The entry's tags.

@@ -7,7 +7,7 @@ mod receipt;
 mod tree;
 
 pub use checkpoint::{Checkpoint, LogKey, PublicKey};
-pub use entry::{Body, Change, Decision, Entry, Erasure, Leaf, Search};
+pub use entry::{Body, Change, Decision, Entry, Erasure, Event, Flood, Leaf, Report, Search};
 pub use filter::{Filter, Heading, Tag};
 pub use receipt::Receipt;
 pub use tlog_tiles::Hash;

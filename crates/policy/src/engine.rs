@@ -10,9 +10,10 @@ use hearthgate_types::{EntityId, Facts, Outcome, Problems, Request, Verdict};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::convert::Converter;
+use crate::pass::Passes;
 use crate::question::{ACTION_PROPERTIES, Question};
 use crate::rules::Rule;
-use crate::{Entity, Registry, Rules};
+use crate::{Entity, Pass, Registry, Rules};
 
 /// A record names at most this many of the rules that decided it.
 const RULES_NAMED: usize = 8;
@@ -22,12 +23,19 @@ const RULES_NAMED: usize = 8;
 pub struct Engine {
     pub(crate) rules: Arc<Rules>,
     pub(crate) registry: Arc<Registry>,
+    pub(crate) passes: Arc<Passes>,
 }
 
 impl Engine {
     /// Fails if an entity does not fit the rules' schema.
     pub fn new(rules: Arc<Rules>, entities: &[Entity]) -> Result<Self, Problems> {
-        Ok(Self { registry: Arc::new(Registry::new(entities, rules.schema())?), rules })
+        Ok(Self { registry: Arc::new(Registry::new(entities, rules.schema())?), rules, passes: Arc::default() })
+    }
+
+    /// The same engine with these passes, in place of any others.
+    #[must_use]
+    pub fn with_passes(self, passes: Vec<Pass>) -> Self {
+        Self { passes: Arc::new(Passes::new(passes)), ..self }
     }
 
     /// The rules.
@@ -81,10 +89,11 @@ impl Engine {
                 "more than {ROUNDED_VALUES} values have fractions where the schema wants whole numbers"
             ));
         }
-        let mut strictest = (combine(&question), question);
+        let pass = self.passes.admit(request, facts);
+        let mut strictest = (combine(&question, &pass), question);
         for round_up in 1..1 << converter.rounded {
             let question = Question::new(self, request, facts, &mut Converter { round_up, rounded: 0 })?;
-            let verdict = combine(&question);
+            let verdict = combine(&question, &pass);
             if verdict.outcome > strictest.0.outcome {
                 strictest = (verdict, question);
             }
@@ -94,7 +103,8 @@ impl Engine {
 }
 
 /// Cedar's combination of permits and forbids, except that a `forbid` that errors denies.
-fn combine(question: &Question<'_>) -> Verdict {
+/// A pass that admits the request counts as a permit.
+fn combine(question: &Question<'_>, pass: &Result<SmolStr, Option<SmolStr>>) -> Verdict {
     let evaluator = question.evaluator();
     let applies = |rule: &Rule| rule.condition.as_ref().map_or(Ok(true), |condition| holds(&evaluator, condition));
     let with = |effect| question.rules.iter().copied().filter(move |rule| rule.effect == effect);
@@ -114,9 +124,9 @@ fn combine(question: &Question<'_>) -> Verdict {
         }
     }
     let permits = with(Effect::Permit).filter(|rule| applies(rule) == Ok(true));
-    let rules: Vec<_> = permits.take(RULES_NAMED).map(|rule| rule.id.clone()).collect();
+    let rules: Vec<_> = permits.map(|rule| rule.id.clone()).chain(pass.clone().ok()).take(RULES_NAMED).collect();
     if rules.is_empty() {
-        let advice = with(Effect::Permit).find_map(|rule| rule.reason.clone());
+        let advice = pass.clone().err().flatten().or_else(|| with(Effect::Permit).find_map(|rule| rule.reason.clone()));
         return Verdict::deny(advice.unwrap_or(SmolStr::new_static("no rule permits it")));
     }
     match held {

@@ -1,5 +1,6 @@
 //! Says why a request ended as it did.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use cedar_policy_core::ast::{Effect, Expr, ExprKind, PrincipalConstraint, ResourceConstraint, SlotEnv};
@@ -64,9 +65,15 @@ impl Engine {
                 cite(rule, rule.condition.as_ref().and_then(|condition| holds(&evaluator, condition).err()))
             });
         let permits = self.rules.rules.iter().filter(|rule| rule.effect == Effect::Permit && outcome == Outcome::Deny);
-        let nearest = permits.map(|rule| (rule, failures(&evaluator, rule))).min_by_key(|(_, (distance, _))| *distance);
+        // Among rules whose scopes miss alike, the one written most particularly for this request is nearest.
+        let nearest = permits
+            .map(|rule| (rule, failures(&evaluator, rule)))
+            .min_by_key(|(rule, (distance, _))| (distance / 100, Reverse(rule.named_parts()), *distance));
         let nearest_permit = nearest.and_then(|(rule, (_, first))| Some(miss(&evaluator, rule, &first?)));
-        Explanation { outcome, reason, decided_by: decided_by.collect(), nearest_permit }
+        let pass = self.passes.admit(request, facts).ok();
+        let nearest_permit = nearest_permit.filter(|_| pass.is_none());
+        let pass = pass.filter(|id| rules.contains(id)).map(|id| Citation { place: id.clone(), id, error: None });
+        Explanation { outcome, reason, decided_by: decided_by.chain(pass).collect(), nearest_permit }
     }
 }
 
@@ -75,7 +82,7 @@ impl Engine {
 fn failures(evaluator: &Evaluator<'_>, rule: &Rule) -> (usize, Option<Expr>) {
     let mut parts = vec![
         (1000, PrincipalConstraint::new(rule.principal.clone()).as_expr()),
-        (2000, rule.action.as_expr()),
+        (1000, rule.action.as_expr()),
         (100, ResourceConstraint::new(rule.resource.clone()).as_expr()),
     ];
     let mut pending: Vec<&Expr> = rule.condition.as_deref().into_iter().collect();

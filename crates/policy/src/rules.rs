@@ -71,6 +71,16 @@ impl Rules {
         self.rules.len()
     }
 
+    /// Whether any condition reads or tests an attribute with one of these names.
+    pub fn reads_any(&self, names: &[&str]) -> bool {
+        let conditions = self.rules.iter().filter_map(|rule| rule.condition.as_ref());
+        conditions.flat_map(|condition| condition.subexpressions()).any(|expr| match expr.expr_kind() {
+            ExprKind::GetAttr { attr, .. } | ExprKind::HasAttr { attr, .. } => names.contains(&attr.as_str()),
+            ExprKind::ExtHasAttr { attrs, .. } => attrs.iter().any(|attr| names.contains(&attr.as_str())),
+            _ => false,
+        })
+    }
+
     /// What validation found that is legal but is probably a mistake.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
@@ -186,6 +196,12 @@ impl Builder<'_> {
 }
 
 impl Rule {
+    /// How many of the scope's three parts are narrowed.
+    pub(crate) fn named_parts(&self) -> usize {
+        let parties = [&self.principal, &self.resource].map(|party| *party != PrincipalOrResourceConstraint::Any);
+        parties.into_iter().chain([self.action != ActionConstraint::Any]).filter(|&named| named).count()
+    }
+
     /// The entities that the condition names.
     pub(crate) fn literals(&self) -> impl Iterator<Item = &EntityUID> {
         self.condition.iter().flat_map(|condition| condition.subexpressions()).filter_map(|expr| {

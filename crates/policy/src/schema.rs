@@ -63,6 +63,11 @@ impl Schema {
         self.attributes(kind).is_some_and(|attributes| attributes.get_attr(name).is_some())
     }
 
+    /// Whether it has an action of this name.
+    pub fn has_action(&self, name: &str) -> bool {
+        self.actions.contains_key(name)
+    }
+
     /// Fails if `value` would not fit `context.home.NAME`, which would deny every request that reads it.
     /// Gives a warning if no action declares that fact.
     pub fn check_home_fact(&self, name: &str, value: &Json) -> Result<Option<Problem>, Problem> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use cedar_policy_core::ast::EntityUID;
-use hearthgate_types::{EntityId, Facts, Request, Target};
+use hearthgate_types::{EntityId, Request, Target};
 use smol_str::SmolStr;
 
 use crate::{Engine, convert};
@@ -19,9 +19,16 @@ pub struct Found {
 }
 
 impl Engine {
-    /// Tries each name that the registry, the schema or a rule holds in the open part of
-    /// `request`, and gives up to `limit` that are allowed, starting after `after`.
-    pub fn search(&self, target: Target, request: &Request, facts: &Facts, after: Option<&str>, limit: usize) -> Found {
+    /// Tries each name that the registry, the schema, a rule or a pass holds in the open part of
+    /// `request`, and gives up to `limit` for which `allows` is true, starting after `after`.
+    pub fn search(
+        &self,
+        target: Target,
+        request: &Request,
+        after: Option<&str>,
+        limit: usize,
+        allows: impl Fn(&Request) -> bool,
+    ) -> Found {
         let mut request = request.clone();
         let kind = match target {
             Target::Subject => request.subject.entity.kind.clone(),
@@ -31,7 +38,11 @@ impl Engine {
         let registered = self.registry.ids.get(&kind);
         let others: BTreeSet<SmolStr> = match self.rules.schema().filter(|_| target == Target::Action) {
             Some(schema) => schema.action_names().cloned().collect(),
-            None => self.mentioned(&kind).filter(|id| registered.is_none_or(|ids| !ids.contains(id))).collect(),
+            None => self
+                .mentioned(&kind)
+                .chain(self.passes.names(&kind))
+                .filter(|id| registered.is_none_or(|ids| !ids.contains(id)))
+                .collect(),
         };
         let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         let mut candidates: Vec<_> =
@@ -44,7 +55,7 @@ impl Engine {
                 Target::Resource => &mut request.resource.entity.id,
                 Target::Action => &mut request.action.name,
             } = name.clone();
-            self.decide(&request, facts).allowed()
+            allows(&request)
         });
         let mut names: Vec<_> = allowed.take(limit + 1).cloned().collect();
         let more = names.len() > limit;

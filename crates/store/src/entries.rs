@@ -12,6 +12,8 @@ use crate::{Block, Line, Reader, StoreError};
 pub struct Scan {
     /// The conditions. With any, entries whose bodies were removed are left out.
     pub filter: Filter,
+    /// The lowest index to look at.
+    pub first: u64,
     /// Start from the end of the log.
     pub newest_first: bool,
 }
@@ -59,7 +61,7 @@ impl Reader {
                 .map_err(|it| StoreError::bad_entry(index.0, it)),
             _ => Ok(false),
         };
-        let mut left = 0..self.head()?.size;
+        let mut left = scan.first..self.head()?.size;
         while let Some(block) = self.next_block(scan, &left)? {
             let mut lines: Vec<_> = block.lines().filter(|(index, _)| left.contains(&index.0)).collect();
             if scan.newest_first {
@@ -82,7 +84,7 @@ impl Reader {
         if left.is_empty() {
             return Ok(None);
         }
-        let Scan { filter, newest_first } = scan;
+        let Scan { filter, newest_first, .. } = scan;
         if *filter == Filter::default() {
             return self.block(if *newest_first { left.end - 1 } else { left.start }).map(Some);
         }

@@ -5,6 +5,7 @@
 
 mod block;
 mod entries;
+mod holds;
 mod migrations;
 mod state;
 mod store;

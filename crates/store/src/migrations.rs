@@ -43,6 +43,11 @@ const STEPS: &[&str] = &["
         PRIMARY KEY (key, since)
     ) STRICT;
     CREATE INDEX state_by_change ON state (since, key);
+
+    CREATE TABLE holds (
+        record INTEGER PRIMARY KEY,
+        command TEXT NOT NULL
+    ) STRICT;
 "];
 
 /// Marks an empty database as ours. [`upgrade`] then builds it.

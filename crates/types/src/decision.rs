@@ -57,7 +57,15 @@ impl Facts {
 
     /// The facts where there is no home, only a time.
     pub fn without_home(local: &ZonedDateTime) -> Self {
-        Self { home: Arc::new(Self::clock(local)), auth: Self::auth(&[], false), risk: Object::new() }
+        Self { home: Arc::new(Self::clock(local)), auth: Self::auth(&[], false), risk: Self::no_counts() }
+    }
+
+    /// The keys of `context.risk` that count a subject's allowed requests for an action, each with its seconds.
+    pub const COUNTS: [(&str, i64); 3] = [("lastMinute", 60), ("lastHour", 3600), ("lastDay", 86_400)];
+
+    /// `context.risk` for a subject that has done nothing lately.
+    pub fn no_counts() -> Object {
+        Self::COUNTS.iter().map(|&(key, _)| (key.into(), Json::Int(0))).collect()
     }
 
     /// Each record with its context key.

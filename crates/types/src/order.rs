@@ -21,6 +21,13 @@ impl Intent {
     }
 }
 
+impl std::fmt::Display for Intent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.order.action(), self.device)?;
+        self.order.context().iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+    }
+}
+
 /// An action with its value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,6 +77,47 @@ impl Order {
             Self::SetTemperature(_) => "setTemperature",
             Self::SetMode(_) => "setMode",
             Self::Administer => "administer",
+        }
+    }
+
+    /// The order with this action's name, and its value as JSON.
+    pub fn from_action(action: &str, value: Option<Json>) -> Result<Self, String> {
+        let number = value.as_ref().and_then(Json::as_f64);
+        let needs = |what: &str| format!("{action} needs a value: {what}");
+        let plain = [
+            Self::Read,
+            Self::SwitchOn,
+            Self::SwitchOff,
+            Self::Lock,
+            Self::Unlock,
+            Self::Open,
+            Self::Close,
+            Self::SetColor,
+            Self::Administer,
+        ];
+        match (action, plain.into_iter().find(|order| order.action() == action)) {
+            (_, Some(_)) if value.is_some() => Err(format!("{action} takes no value")),
+            (_, Some(order)) => Ok(order),
+            ("setLevel", _) => match number.filter(|percent| (0.0..=100.0).contains(percent)) {
+                Some(percent) => Ok(Self::SetLevel(percent.round() as u8)),
+                None => Err(needs("a percentage from 0 to 100")),
+            },
+            ("setPower", _) => match number.filter(|watts| watts.abs() < 1e12 && watts.fract() == 0.0) {
+                Some(watts) => Ok(Self::SetPower(Watts(watts as i64))),
+                None => Err(needs("a whole number of watts")),
+            },
+            ("setTemperature", _) => match number.filter(|celsius| celsius.abs() < 1000.0) {
+                Some(celsius) => Ok(Self::SetTemperature(celsius)),
+                None => Err(needs("degrees Celsius")),
+            },
+            ("setMode", _) => match value.as_ref().and_then(Json::as_str).filter(|mode| mode.len() <= 64) {
+                Some(mode) => Ok(Self::SetMode(mode.into())),
+                None => Err(needs("the name of a mode")),
+            },
+            _ => Err(format!(
+                "{action:.64?} is not an action; try switchOn, switchOff, lock, unlock, open, close, setLevel, \
+                 setPower, setTemperature or setMode"
+            )),
         }
     }
 

@@ -1,0 +1,87 @@
+//! How often each subject has lately been allowed each action, for rules that limit rates.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use hearthgate_log::{Filter, Heading};
+use hearthgate_store::{Line, Reader, Scan, StoreError};
+use hearthgate_types::{EntityId, Facts, Json, Object, Outcome};
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+
+/// A count stops rising here.
+const MOST: usize = 10_000;
+/// At start-up, and after a change, counts are taken from at most this many of the latest entries.
+const LOOK_BACK: u64 = 20_000;
+/// With this many subjects, the half that has been quiet longest is forgotten.
+const SUBJECTS: usize = 100_000;
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Default)]
+pub(crate) struct Counts(Mutex<HashMap<EntityId, Arc<Mutex<History>>>>);
+
+/// By action, the times in milliseconds at which one subject was allowed it, oldest first.
+/// Its lock is held while a request is decided, so that two at once cannot both be the last within a limit.
+#[derive(Default)]
+pub(crate) struct History(Vec<(SmolStr, VecDeque<i64>)>);
+
+impl Counts {
+    pub(crate) fn load(reader: &Reader, now: Timestamp) -> Result<Self, StoreError> {
+        let filter = Filter { outcome: Some(Outcome::Allow), since: now.checked_sub(DAY).ok(), ..Filter::default() };
+        let first = reader.head()?.size.saturating_sub(LOOK_BACK);
+        let counts = Self::default();
+        reader.scan(&Scan { filter, first, newest_first: false }, |index, line| {
+            if let Line::Entry(bytes) = line {
+                let heading = Heading::parse(bytes).map_err(|error| StoreError::bad_entry(index.0, error))?;
+                let time = heading.time;
+                if let Some((subject, action)) = heading.into_asked() {
+                    counts.of(&subject).lock().add(&action, time);
+                }
+            }
+            Ok::<_, StoreError>(true)
+        })?;
+        Ok(counts)
+    }
+
+    pub(crate) fn of(&self, subject: &EntityId) -> Arc<Mutex<History>> {
+        let mut subjects = self.0.lock();
+        if let Some(history) = subjects.get(subject) {
+            return history.clone();
+        }
+        if subjects.len() >= SUBJECTS {
+            let mut latest: Vec<_> = subjects.values().map(|history| history.lock().latest()).collect();
+            let median = *latest.select_nth_unstable(SUBJECTS / 2).1;
+            subjects.retain(|_, history| history.lock().latest() > median);
+        }
+        subjects.entry(subject.clone()).or_default().clone()
+    }
+}
+
+impl History {
+    /// `context.risk`, with `pending` more that are about to be allowed.
+    pub(crate) fn risk(&self, action: &str, pending: usize, now: Timestamp) -> Object {
+        let times = self.0.iter().find(|(known, _)| known == action).map(|(_, times)| times);
+        let count = |seconds: i64| {
+            let start = now.as_millisecond() - seconds * 1000;
+            pending + times.map_or(0, |times| times.len() - times.partition_point(|&time| time <= start))
+        };
+        Facts::COUNTS.iter().map(|&(key, seconds)| (key.into(), Json::Int(count(seconds) as i64))).collect()
+    }
+
+    pub(crate) fn add(&mut self, action: &SmolStr, now: Timestamp) {
+        let at = self.0.iter().position(|(known, _)| known == action).unwrap_or_else(|| {
+            self.0.push((action.clone(), VecDeque::new()));
+            self.0.len() - 1
+        });
+        let (times, now) = (&mut self.0[at].1, now.as_millisecond());
+        while times.len() >= MOST || times.front().is_some_and(|&time| time < now - DAY.as_secs() * 1000) {
+            times.pop_front();
+        }
+        times.push_back(times.back().map_or(now, |&last| now.max(last)));
+    }
+
+    fn latest(&self) -> Option<i64> {
+        self.0.iter().filter_map(|(_, times)| times.back().copied()).max()
+    }
+}
