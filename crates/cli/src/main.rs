@@ -8,6 +8,7 @@ mod explain;
 mod init;
 mod log;
 mod output;
+mod pass;
 mod place;
 mod policy;
 mod records;
@@ -63,6 +64,11 @@ enum Command {
     /// The rules
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Give someone chosen actions on chosen devices for a time, with no Cedar
+    Grant(pass::Grant),
+    /// The passes that `grant` gave
+    #[command(subcommand)]
+    Pass(pass::Command),
     /// Tokens for the API
     #[command(subcommand)]
     Token(token::Command),
@@ -104,6 +110,8 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Entity(command) => command.run(place, out),
         Command::Resource(command) => command.run(place, out),
         Command::Policy(command) => command.run(place, out),
+        Command::Grant(grant) => grant.run(place, out),
+        Command::Pass(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Explain(explain) => explain.run(place, out),
         Command::Check(check) => check.run(out),

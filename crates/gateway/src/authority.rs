@@ -29,6 +29,14 @@ pub struct Identity {
     pub(crate) fingerprint: Bytes<32>,
 }
 
+impl Identity {
+    /// Writes two new files. Only their owner can read the key's.
+    pub fn save(&self, certificate: &Path, private_key: &Path) -> Result<(), HomeError> {
+        create_file(private_key, &self.private_key, 0o600)?;
+        create_file(certificate, &self.certificate, 0o644)
+    }
+}
+
 impl Authority {
     /// The authority's certificate, which clients must trust.
     pub fn certificate_path(home: &Path) -> PathBuf {

@@ -45,7 +45,7 @@ pub(crate) fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), Home
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
-        path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+        path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), |parent| File::open(parent)?.sync_all())
     };
     write().map_err(HomeError::file(path))
 }
