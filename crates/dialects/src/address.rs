@@ -107,9 +107,9 @@ fn options(dialect: Dialect) -> &'static [&'static str] {
         Dialect::Tasmota => &["channel", "channels", "full_topic", "fallback", "groups"],
         Dialect::Shelly1 => &["channel", "channels", "component"],
         Dialect::Shelly2 => &["channel", "channels", "component", "id"],
-        Dialect::Evcc => &["volts", "phases"],
+        Dialect::Evcc | Dialect::Homeassistant => &["volts", "phases"],
         Dialect::Mapping => &mapping::OPTIONS,
-        Dialect::Esphome | Dialect::Homeassistant => &[],
+        Dialect::Esphome => &[],
     }
 }
 
@@ -167,6 +167,8 @@ fn address_of(settings: &Settings, member: &mut Member) -> Result<(String, Table
             if !topic.split_once('.').is_some_and(|(domain, object)| word(domain) && word(object)) {
                 return Err(format!("{topic:.80?} is not an entity id such as light.kitchen"));
             }
+            let (volts, phases) = evcc::supply(&settings.evcc, member);
+            evcc::check_supply(volts, phases)?;
             topic
         }
     };

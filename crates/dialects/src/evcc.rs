@@ -20,7 +20,7 @@ pub(crate) fn check_supply(volts: u16, phases: u16) -> Result<(), String> {
 }
 
 /// Volts and phases. An option that is no number becomes zero, which the check refuses.
-fn supply(settings: &EvccSettings, member: &Member) -> (u16, u16) {
+pub(crate) fn supply(settings: &EvccSettings, member: &Member) -> (u16, u16) {
     let option = |key, default| member.option(key).map_or(default, |text| text.parse().unwrap_or(0));
     (option("volts", settings.volts), option("phases", settings.phases))
 }

@@ -37,6 +37,8 @@ pub use settings::{
     DiscoverySettings, EvccSettings, MappedCommand, Mapping, Settings, ShellySettings, TasmotaSettings, ZigbeeSettings,
 };
 pub use spell::{Message, Unspellable};
+pub use unit::wiring;
+pub use value::{dimming, moving, running, temperature};
 
 /// Bytes in a command's payload. A longer one is not read, and needs `administer`.
 pub const COMMAND_BYTES: usize = 16 * 1024;

@@ -113,15 +113,9 @@ impl Effects {
 
     fn member(&mut self, member: &Member, orders: &[Order]) {
         for order in orders {
-            // A relay may be wired to a lock or a gate either way round. Only a mapping says which.
-            let implied: &[Order] = match (member.binding.kind, order) {
-                _ if member.binding.dialect == Dialect::Mapping => &[],
-                (DeviceKind::Lock, Order::SwitchOn | Order::SwitchOff | Order::Open | Order::Close) => {
-                    &[Order::Lock, Order::Unlock]
-                }
-                (DeviceKind::Cover, Order::SwitchOn | Order::SwitchOff) => &[Order::Open, Order::Close],
-                _ => &[],
-            };
+            // Only a mapping says which way round a relay is wired.
+            let implied =
+                if member.binding.dialect == Dialect::Mapping { &[] } else { wiring(member.binding.kind, order) };
             for order in std::iter::once(order).chain(implied) {
                 self.push(Intent { device: member.id.clone(), order: order.clone() });
             }
@@ -137,5 +131,16 @@ impl Effects {
         if !self.intents[self.unit_start..].contains(&intent) {
             self.intents.push(intent);
         }
+    }
+}
+
+/// What else an order may do to a device of this kind: a relay may be wired to a lock or a gate either way round.
+pub fn wiring(kind: DeviceKind, order: &Order) -> &'static [Order] {
+    match (kind, order) {
+        (DeviceKind::Lock, Order::SwitchOn | Order::SwitchOff | Order::Open | Order::Close) => {
+            &[Order::Lock, Order::Unlock]
+        }
+        (DeviceKind::Cover, Order::SwitchOn | Order::SwitchOff) => &[Order::Open, Order::Close],
+        _ => &[],
     }
 }

@@ -36,7 +36,7 @@ pub(crate) fn scaled(percent: u8, full: u32) -> u32 {
 }
 
 /// A target temperature. The bounds keep a four-digit code from passing for one.
-pub(crate) fn temperature(celsius: f64) -> Option<Order> {
+pub fn temperature(celsius: f64) -> Option<Order> {
     (-50.0..=150.0).contains(&celsius).then_some(Order::SetTemperature(celsius))
 }
 
@@ -46,20 +46,23 @@ pub(crate) fn mode(text: &str) -> Option<SmolStr> {
     (plain && (1..=32).contains(&text.len())).then(|| text.to_ascii_lowercase().into())
 }
 
-/// A mode that also starts or stops the device.
 pub(crate) fn running_mode(text: &str) -> Option<Vec<Order>> {
-    let mode = mode(text)?;
+    mode(text).map(running)
+}
+
+/// A mode that also starts or stops the device.
+pub fn running(mode: SmolStr) -> Vec<Order> {
     let switch = if mode == "off" { Order::SwitchOff } else { Order::SwitchOn };
-    Some(vec![Order::SetMode(mode), switch])
+    vec![Order::SetMode(mode), switch]
 }
 
 /// A brightness also turns a lamp on, or at zero off.
-pub(crate) fn dimming(percent: u8) -> Vec<Order> {
+pub fn dimming(percent: u8) -> Vec<Order> {
     vec![Order::SetLevel(percent), if percent == 0 { Order::SwitchOff } else { Order::SwitchOn }]
 }
 
 /// A position may lie either way from where the cover is.
-pub(crate) fn moving(percent: u8) -> Vec<Order> {
+pub fn moving(percent: u8) -> Vec<Order> {
     vec![Order::SetLevel(percent), Order::Open, Order::Close]
 }
 

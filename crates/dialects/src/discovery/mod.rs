@@ -33,11 +33,13 @@ pub struct Proposal {
 }
 
 impl Findings {
-    fn propose(&mut self, source: &str, title: &str, binding: Binding) {
+    /// Adds a device, to be named after `title`.
+    pub fn propose(&mut self, source: &str, title: &str, binding: Binding) {
         self.proposals.push(Proposal { name: DeviceId(slug(title).into()), binding, source: source.into() });
     }
 
-    fn skip(&mut self, place: &str, cause: impl std::fmt::Display) {
+    /// Adds something that cannot be registered.
+    pub fn skip(&mut self, place: &str, cause: impl std::fmt::Display) {
         let place: String = place.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();
         self.skipped.push(Problem::new(place, cause));
     }
@@ -58,6 +60,15 @@ impl Directory {
     /// Proposes the devices in `messages`, which are topics and payloads. The last on a topic counts,
     /// and an empty one withdraws it.
     pub fn discover<'a>(&self, messages: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Findings {
+        self.discover_beside(messages, Findings::default())
+    }
+
+    /// The same, together with what was found away from the broker.
+    pub fn discover_beside<'a>(
+        &self,
+        messages: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        others: Findings,
+    ) -> Findings {
         let mut latest = BTreeMap::new();
         latest.extend(messages);
         let settings = &self.fixed.settings;
@@ -77,8 +88,10 @@ impl Directory {
                 homeassistant::read(&mut entities, settings, topic, &json);
             }
         }
-        findings.proposals.append(&mut entities.proposals);
-        findings.skipped.append(&mut entities.skipped);
+        for more in [entities, others] {
+            findings.proposals.extend(more.proposals);
+            findings.skipped.extend(more.skipped);
+        }
         self.settle(findings)
     }
 
