@@ -1,0 +1,127 @@
+//! The real `hearthgate`, set up through its command line and left at its default settings.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use tempfile::TempDir;
+
+use crate::load::Script;
+use crate::process::Process;
+use crate::workload::{Setup, Workload};
+
+const ALLOW: &str = r#""decision":true"#;
+const HOME: &str = "home";
+
+/// A temporary home that holds a workload.
+pub(crate) struct Gateway {
+    program: PathBuf,
+    folder: TempDir,
+    token: String,
+    pub(crate) workload: Workload,
+}
+
+impl Gateway {
+    pub(crate) fn new(setup: &Setup, policies: usize) -> anyhow::Result<Self> {
+        let program = setup.hearthgate.clone().unwrap_or(std::env::current_exe()?.with_file_name("hearthgate"));
+        let program = fs::canonicalize(&program)
+            .with_context(|| format!("cannot find {}; build it, or see --hearthgate", program.display()))?;
+        let (folder, workload) = (setup.scratch()?, Workload::new(setup, policies)?);
+        fs::write(folder.path().join("schema.cedarschema"), &workload.schema)?;
+        fs::write(folder.path().join("policies.cedar"), &workload.policies)?;
+        fs::write(folder.path().join("entities.json"), workload.entities.to_string())?;
+        fs::write(folder.path().join("requests.jsonl"), workload.requests.join("\n"))?;
+        let mut gateway = Self { program, folder, token: String::new(), workload };
+        gateway.output("init --empty")?;
+        gateway.output("policy apply --schema schema.cedarschema policies.cedar")?;
+        gateway.output("entity import entities.json")?;
+        gateway.token = gateway.output("token create --scope decide lab")?.trim().into();
+        Ok(gateway)
+    }
+
+    /// The decision on each request by `hearthgate check`, and how long the whole command took.
+    pub(crate) fn check(&self) -> anyhow::Result<(Vec<bool>, Duration)> {
+        let started = Instant::now();
+        let answers = self.output(
+            "check --schema schema.cedarschema --policies policies.cedar --entities entities.json requests.jsonl",
+        )?;
+        let elapsed = started.elapsed();
+        let decisions: Vec<_> = answers.lines().map(|line| line.contains(ALLOW)).collect();
+        ensure!(decisions.len() == self.workload.requests.len(), "`check` did not answer every request");
+        Ok((decisions, elapsed))
+    }
+
+    /// Returns once it listens.
+    pub(crate) fn serve(&self) -> anyhow::Result<Process> {
+        let errors = self.folder.path().join("serve.log");
+        let mut command = self.command("serve --listen 127.0.0.1:0");
+        let child = command.stdout(Stdio::piped()).stderr(File::create(&errors)?).spawn()?;
+        let mut process = Process { child, address: ([127, 0, 0, 1], 0).into() };
+        let mut line = String::new();
+        BufReader::new(process.child.stdout.as_mut().context("no pipe")?).read_line(&mut line)?;
+        let Some((_, address)) = line.split_once("http://") else {
+            bail!("the gateway did not start: {}", fs::read_to_string(errors)?)
+        };
+        process.address = address.trim().parse()?;
+        Ok(process)
+    }
+
+    /// One request to a call.
+    pub(crate) fn singles(&self, server: &Process, expected: &[bool]) -> Script {
+        let mut script = Script::new(server.address, "/access/v1/evaluation", Some(&self.token), ALLOW);
+        self.workload.requests.iter().zip(expected).for_each(|(request, allowed)| script.push(request, &[*allowed]));
+        script
+    }
+
+    /// `size` requests to a call.
+    pub(crate) fn batches(&self, server: &Process, expected: &[bool], size: usize) -> Script {
+        let mut script = Script::new(server.address, "/access/v1/evaluations", Some(&self.token), ALLOW);
+        for (requests, expected) in self.workload.requests.chunks(size).zip(expected.chunks(size)) {
+            script.push(&format!(r#"{{"evaluations":[{}]}}"#, requests.join(",")), expected);
+        }
+        script
+    }
+
+    /// The entries in the log, by its signed checkpoint.
+    pub(crate) fn records(&self) -> anyhow::Result<u64> {
+        Ok(self.output("log checkpoint")?.lines().nth(1).context("the checkpoint has no size")?.parse()?)
+    }
+
+    /// Of every file in the home.
+    pub(crate) fn bytes(&self) -> anyhow::Result<u64> {
+        bytes_under(&self.folder.path().join(HOME))
+    }
+
+    /// How long a command takes when nothing reads its output.
+    pub(crate) fn time(&self, arguments: &str) -> anyhow::Result<Duration> {
+        let started = Instant::now();
+        self.finish(arguments, Stdio::null())?;
+        Ok(started.elapsed())
+    }
+
+    fn output(&self, arguments: &str) -> anyhow::Result<String> {
+        self.finish(arguments, Stdio::piped())
+    }
+
+    fn finish(&self, arguments: &str, stdout: Stdio) -> anyhow::Result<String> {
+        let output = self.command(arguments).stdout(stdout).output()?;
+        ensure!(output.status.success(), "hearthgate {arguments}: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir(self.folder.path()).args(["--dir", HOME]).args(arguments.split(' '));
+        command
+    }
+}
+
+fn bytes_under(path: &Path) -> anyhow::Result<u64> {
+    if !path.is_dir() {
+        return Ok(fs::metadata(path)?.len());
+    }
+    fs::read_dir(path)?.map(|entry| bytes_under(&entry?.path())).sum()
+}

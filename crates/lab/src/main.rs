@@ -1,0 +1,68 @@
+//! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
+
+mod bench;
+mod gateway;
+mod load;
+mod opa;
+mod process;
+mod scale;
+mod workload;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::{Parser, Subcommand};
+use serde::Serialize;
+
+/// Measures the real programs. Build with --release first.
+#[derive(Parser)]
+#[command(name = "hearthgate-lab", version)]
+struct Arguments {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Rate, latency, processor time, memory and disk of the API, beside OPA
+    Bench(bench::Bench),
+    /// What a very long log costs
+    Scale(scale::Scale),
+}
+
+fn main() -> anyhow::Result<()> {
+    let Arguments { json, command } = Arguments::parse();
+    match command {
+        Command::Bench(bench) => print(&bench.run()?, json),
+        Command::Scale(scale) => print(&scale.run()?, json),
+    }
+}
+
+fn print(report: &(impl Serialize + Display), json: bool) -> anyhow::Result<()> {
+    let text = if json { serde_json::to_string_pretty(report)? } else { report.to_string() };
+    Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+}
+
+/// The middle value, or the mean of the middle two. Of no values it is not a number.
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    match values.len() {
+        0 => f64::NAN,
+        count => values[(count - 1) / 2].midpoint(values[count / 2]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::median;
+
+    #[test]
+    fn median_ignores_order_and_outliers() {
+        assert_eq!(median([900.0, 1.0, 2.0]), 2.0);
+        assert_eq!(median([4.0, 900.0, 1.0, 2.0]), 3.0);
+    }
+}
