@@ -12,6 +12,7 @@ use rand_chacha::ChaCha8Rng;
 pub struct Simulation {
     rng: ChaCha8Rng,
     now: ZonedDateTime,
+    started: bool,
 }
 
 /// One request, and what the home learnt just before it.
@@ -28,7 +29,7 @@ pub struct Step {
 impl Simulation {
     /// A run that begins at `start`.
     pub fn new(seed: u64, start: ZonedDateTime) -> Self {
-        Self { rng: ChaCha8Rng::seed_from_u64(seed), now: start }
+        Self { rng: ChaCha8Rng::seed_from_u64(seed), now: start, started: false }
     }
 
     /// The battery fills with the sun and drains overnight. On some evenings the grid asks for dimming.
@@ -80,7 +81,7 @@ impl Iterator for Simulation {
         let hour = self.now.hour();
         let minutes = if hour < 6 { 60..110 } else { 15..55 };
         self.now = self.now.checked_add(SignedDuration::from_mins(self.rng.random_range(minutes))).ok()?;
-        let signals = if self.now.hour() == hour { Vec::new() } else { self.signals() };
+        let signals = if std::mem::replace(&mut self.started, true) && self.now.hour() == hour { Vec::new() } else { self.signals() };
         Some(Step { time: self.now.clone(), signals, request: self.request()? })
     }
 }
