@@ -1,23 +1,28 @@
 //! Which path does what.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::http::header::HOST;
 use axum::http::uri::Authority;
+use axum::http::{HeaderName, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use hearthgate_gateway::Gateway;
 use hearthgate_types::{BadRequest, Target};
 use serde_json::json;
 use tokio::sync::Semaphore;
+use tower_service::Service;
 
 use crate::call::credential;
 use crate::reply::{self, Failure, JSON, Reply};
 use crate::search::search;
 use crate::{evaluation, proofs};
 
+const EVALUATION: &str = "/access/v1/evaluation";
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const OPENAPI: &str = include_str!("../openapi.json");
 
 /// What every handler shares.
@@ -36,10 +41,37 @@ macro_rules! call {
     };
 }
 
-pub(crate) fn router(api: Api) -> Router {
+/// Answers a request.
+pub(crate) async fn respond(routes: Arc<Routes>, request: Request) -> Result<Response, Infallible> {
+    let id = request.headers().get(REQUEST_ID).cloned();
+    // Nearly all requests are of this one kind, and the router would add a tenth to their cost.
+    let mut response = if request.method() == Method::POST && request.uri().path() == EVALUATION {
+        evaluation::single(&routes.api, request).await.into_response()
+    } else {
+        routes.router.clone().call(request).await?
+    };
+    if let Some(id) = id {
+        response.headers_mut().insert(REQUEST_ID, id);
+    }
+    Ok(response)
+}
+
+pub(crate) struct Routes {
+    api: Arc<Api>,
+    router: Router,
+}
+
+impl Routes {
+    pub(crate) fn new(api: Api) -> Self {
+        let api = Arc::new(api);
+        Self { router: router(api.clone()), api }
+    }
+}
+
+fn router(api: Arc<Api>) -> Router {
     let failure = |status, cause: &'static str| move || async move { Failure(status, cause.into()) };
     Router::new()
-        .route("/access/v1/evaluation", post(call!(evaluation::single)))
+        .route(EVALUATION, post(call!(evaluation::single)))
         .route("/access/v1/evaluations", post(call!(evaluation::batch)))
         .route("/access/v1/search/subject", post(call!(search, Target::Subject)))
         .route("/access/v1/search/resource", post(call!(search, Target::Resource)))
@@ -54,7 +86,7 @@ pub(crate) fn router(api: Api) -> Router {
         .route("/openapi.json", get(|| async { reply::typed(JSON, OPENAPI) }))
         .method_not_allowed_fallback(failure(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method"))
         .fallback(failure(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
-        .with_state(Arc::new(api))
+        .with_state(api)
 }
 
 async fn metadata(api: &Api, request: Request) -> Reply {

@@ -1,12 +1,11 @@
 //! Accepts connections, and ends them cleanly.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
 use hearthgate_gateway::{Gateway, Home, HomeError};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -17,10 +16,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
-use tower_service::Service;
 
 use crate::Tls;
-use crate::routes::{Api, router};
+use crate::routes::{Api, Routes, respond};
 
 /// Further connections wait in the system's queue.
 const CONNECTIONS: usize = 2048;
@@ -30,7 +28,6 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long requests under way get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(5);
 const HEAD_BYTES: usize = 32 * 1024;
-const REQUEST_ID: &str = "x-request-id";
 
 /// Why the API cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +45,7 @@ pub struct Server {
     listener: TcpListener,
     url: String,
     tls: Option<Arc<Tls>>,
-    router: Router,
+    routes: Arc<Routes>,
 }
 
 impl Server {
@@ -61,8 +58,9 @@ impl Server {
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let scheme = if secure { "https" } else { "http" };
         let (public_key, public_url) = (home.public_key().to_string(), settings.public_url.clone());
-        let router = router(Api { gateway, public_key, scheme, public_url, large_bodies: Semaphore::new(4) });
-        Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(failed)?), listener, tls, router })
+        let routes =
+            Arc::new(Routes::new(Api { gateway, public_key, scheme, public_url, large_bodies: Semaphore::new(4) }));
+        Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(failed)?), listener, tls, routes })
     }
 
     /// Where it listens.
@@ -94,15 +92,15 @@ impl Server {
                     continue;
                 }
             };
-            let (router, watcher, tls) = (self.router.clone(), graceful.watcher(), self.tls.clone());
+            let (routes, watcher, tls) = (self.routes.clone(), graceful.watcher(), self.tls.clone());
             tokio::spawn(async move {
                 // Without it the connection is only slower.
                 let _ = stream.set_nodelay(true);
                 match tls {
-                    None => converse(stream, router, watcher).await,
+                    None => converse(stream, routes, watcher).await,
                     Some(tls) => {
                         if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.acceptor().accept(stream)).await {
-                            Box::pin(converse(stream, router, watcher)).await;
+                            Box::pin(converse(stream, routes, watcher)).await;
                         }
                     }
                 }
@@ -112,18 +110,8 @@ impl Server {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, watcher: Watcher) {
-    let service = service_fn(move |request: hyper::Request<Incoming>| {
-        let id = request.headers().get(REQUEST_ID).cloned();
-        let response = router.clone().call(request);
-        async move {
-            let mut response = response.await?;
-            if let Some(id) = id {
-                response.headers_mut().insert(REQUEST_ID, id);
-            }
-            Ok::<_, Infallible>(response)
-        }
-    });
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Arc<Routes>, watcher: Watcher) {
+    let service = service_fn(move |request: hyper::Request<Incoming>| respond(routes.clone(), request.map(Body::new)));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIME)

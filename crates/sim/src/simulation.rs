@@ -81,7 +81,11 @@ impl Iterator for Simulation {
         let hour = self.now.hour();
         let minutes = if hour < 6 { 60..110 } else { 15..55 };
         self.now = self.now.checked_add(SignedDuration::from_mins(self.rng.random_range(minutes))).ok()?;
-        let signals = if std::mem::replace(&mut self.started, true) && self.now.hour() == hour { Vec::new() } else { self.signals() };
+        let signals = if std::mem::replace(&mut self.started, true) && self.now.hour() == hour {
+            Vec::new()
+        } else {
+            self.signals()
+        };
         Some(Step { time: self.now.clone(), signals, request: self.request()? })
     }
 }

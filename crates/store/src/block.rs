@@ -19,6 +19,9 @@ pub(crate) const TILE_LEVEL: u8 = 8;
 /// The entries in a full block.
 pub(crate) const TILE: u64 = 1 << TILE_LEVEL;
 
+/// A block with more text than this is compressed. A sync takes longer with each page that it writes.
+const PLAIN_BYTES: usize = 3000;
+
 pub(crate) const COLUMNS: &str = "first, count, earliest, latest, tags, leaves, packed, bodies, root";
 
 /// Consecutive entries, with their leaf hashes and what a search can find them by.
@@ -134,7 +137,7 @@ impl Block {
         self.tags.dedup();
         let tags: Vec<u8> = self.tags.iter().flat_map(|tag| tag.0).collect();
         let leaves: Vec<[u8; 32]> = self.leaves.iter().map(|leaf| leaf.0).collect();
-        let packed = (leaves.len() as u64 == TILE).then(|| compress(&self.bodies)).transpose()?;
+        let packed = (self.bodies.len() > PLAIN_BYTES).then(|| compress(&self.bodies)).transpose()?;
         let mut insert = connection.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         let (count, bodies) = (leaves.len(), packed.as_ref().unwrap_or(&self.bodies));
         let (earliest, latest) = (self.earliest, self.latest);
