@@ -1,0 +1,16 @@
+//! Deciding, recording and proving, through the real `hearthgate`.
+#![cfg(test)]
+
+mod bad_input;
+mod certification;
+mod durability;
+mod erasure;
+mod home;
+mod proofs;
+mod records;
+mod rules;
+mod support;
+mod tampering;
+mod tokens;
+mod values;
+mod vectors;
