@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{Effect, Expr, Literal, SlotEnv, ValueKind};
-use cedar_policy_core::evaluator::Evaluator;
+use cedar_policy_core::evaluator::{EvaluationError, Evaluator};
 use hearthgate_types::limits::ROUNDED_VALUES;
 use hearthgate_types::{EntityId, Facts, Outcome, Problems, Request, Verdict};
 use smol_str::{SmolStr, format_smolstr};
@@ -13,7 +13,7 @@ use crate::convert::Converter;
 use crate::pass::Passes;
 use crate::question::{ACTION_PROPERTIES, Question};
 use crate::rules::Rule;
-use crate::{Entity, Pass, Registry, Rules};
+use crate::{Entity, Pass, Registry, Rules, syntax};
 
 /// A record names at most this many of the rules that decided it.
 const RULES_NAMED: usize = 8;
@@ -137,7 +137,12 @@ fn combine(question: &Question<'_>, pass: &Result<SmolStr, Option<SmolStr>>) -> 
 
 /// Evaluates a condition.
 pub(crate) fn holds(evaluator: &Evaluator<'_>, condition: &Expr) -> Result<bool, String> {
-    let value = evaluator.interpret(condition, &SlotEnv::new()).map_err(|error| error.to_string())?;
+    let interpret = || evaluator.interpret(condition, &SlotEnv::new()).map_err(Box::new);
+    let value = match interpret() {
+        Err(error) if matches!(*error, EvaluationError::RecursionLimit(_)) => syntax::on_deep_stack(interpret),
+        other => other,
+    };
+    let value = value.map_err(|error| error.to_string())?;
     match value.value_kind() {
         ValueKind::Lit(Literal::Bool(result)) => Ok(*result),
         _ => Err(format!("the condition gives {value}, not true or false")),

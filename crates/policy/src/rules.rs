@@ -53,12 +53,12 @@ pub(crate) struct Rule {
 impl Rules {
     /// Parses files that a user brings, and validates the policies against the schema.
     pub fn check(files: &RuleFiles) -> Result<Self, Problems> {
-        Self::build(files, true)
+        syntax::on_deep_stack(|| Self::build(files, true))
     }
 
     /// Parses files that [`Rules::check`] has accepted before.
     pub fn load(files: &RuleFiles) -> Result<Self, Problems> {
-        Self::build(files, false)
+        syntax::on_deep_stack(|| Self::build(files, false))
     }
 
     /// The schema, if there is one.

@@ -44,6 +44,12 @@ pub(crate) fn statements(source: &Source) -> Result<Vec<Range<usize>>, Problem> 
     Ok(found)
 }
 
+/// Cedar recurses, and gives up when its stack runs low. On this one the deepest policy that the limits
+/// allow fits, so that no answer depends on the thread, the processor or the build.
+pub(crate) fn on_deep_stack<T>(job: impl FnOnce() -> T) -> T {
+    stacker::grow(64 << 20, job)
+}
+
 /// Places a diagnostic about the text that starts at `base` in `source`.
 pub(crate) fn problem(source: &Source, base: usize, diagnostic: &dyn Diagnostic) -> Problem {
     let label = diagnostic.labels().and_then(|mut labels| labels.next());
