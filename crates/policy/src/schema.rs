@@ -30,7 +30,7 @@ pub(crate) struct DeclaredAction {
 impl Schema {
     /// Parses Cedar's schema syntax, or its JSON form if the text starts with `{`.
     pub fn parse(source: &Source) -> Result<Self, Problem> {
-        syntax::statements(source)?;
+        syntax::check_schema_depth(source)?;
         let extensions = Extensions::all_available();
         let schema = if source.text.trim_start().starts_with('{') {
             Json::parse(source.text.as_bytes()).map_err(|error| source.json_problem(&error))?;

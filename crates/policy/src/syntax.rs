@@ -10,6 +10,15 @@ use miette::Diagnostic;
 ///
 /// Cedar's syntax tree for a whole file is far larger than its policies, so they are parsed one by one.
 pub(crate) fn statements(source: &Source) -> Result<Vec<Range<usize>>, Problem> {
+    cut(source, false)
+}
+
+/// Refuses a schema whose brackets, those of `Set<>` among them, nest past the limit.
+pub(crate) fn check_schema_depth(source: &Source) -> Result<(), Problem> {
+    cut(source, true).map(drop)
+}
+
+fn cut(source: &Source, angles_nest: bool) -> Result<Vec<Range<usize>>, Problem> {
     let mut found = Vec::new();
     let (mut start, mut depth) = (None, 0_usize);
     let mut chars = source.text.char_indices().peekable();
@@ -28,11 +37,12 @@ pub(crate) fn statements(source: &Source) -> Result<Vec<Range<usize>>, Problem> 
                     chars.next_if(|_| inside == '\\');
                 }
             }
-            '(' | '[' | '{' if depth == BRACKET_DEPTH => {
+            '<' | '>' if !angles_nest => {}
+            '(' | '[' | '{' | '<' if depth == BRACKET_DEPTH => {
                 return Err(source.problem(at, format_args!("brackets nest more than {BRACKET_DEPTH} levels deep")));
             }
-            '(' | '[' | '{' => depth += 1,
-            ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            '(' | '[' | '{' | '<' => depth += 1,
+            ')' | ']' | '}' | '>' => depth = depth.saturating_sub(1),
             ';' if depth == 0 => {
                 found.push(first..at + 1);
                 start = None;
