@@ -108,7 +108,7 @@ fn describe<'a>(body: &'a Body<'_>) -> (&'static str, &'a str, String) {
         }
         Body::Change(it) => ("change", &it.by, it.what.clone()),
         Body::Erasure(it) => ("erasure", &it.by, format!("erase {} records of one person", it.records.len())),
-        Body::Expiry { before } => ("expiry", "", format!("retention removes the requests before record {before}")),
+        Body::Expiry { before, count } => ("expiry", "", format!("retention removes {count} records before {before}")),
     }
 }
 

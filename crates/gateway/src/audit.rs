@@ -1,5 +1,7 @@
 //! Checks the whole log from its entries up, and the ledger's state against the log.
 
+use std::collections::BTreeMap;
+
 use hearthgate_log::{Body, Checkpoint, Entry, Frontier, Hash, Heading, PublicKey, Subtrees, leaf_hash};
 use hearthgate_store::{Block, Line, Reader, StoreError};
 use hearthgate_types::{Bytes, RecordIndex};
@@ -23,8 +25,16 @@ impl Home {
             self.store.read(|reader| Ok::<_, StoreError>((reader.head()?, reader.ledger_digest()?)))?;
         let checkpoint = key.open(&head.checkpoint)?;
         let reader = self.reader();
-        let mut walk =
-            Walk { reader, earlier, tree: Frontier::default(), removed: 0, remover: None, ledger: None, state: None };
+        let mut walk = Walk {
+            reader,
+            earlier,
+            tree: Frontier::default(),
+            removed: 0,
+            blamed: BTreeMap::new(),
+            remover: None,
+            ledger: None,
+            state: None,
+        };
         while walk.tree.size() < checkpoint.size() {
             walk.block(&reader.block(walk.tree.size())?, checkpoint.size())?;
         }
@@ -48,6 +58,8 @@ struct Walk<'a> {
     earlier: Option<&'a Checkpoint>,
     tree: Frontier,
     removed: u64,
+    /// How many removed bodies point to each entry that is still to come.
+    blamed: BTreeMap<RecordIndex, u64>,
     /// The erasure or expiry that was last looked up.
     remover: Option<(RecordIndex, Entry<'static>)>,
     /// What the last change or erasure says the state's digest is.
@@ -100,6 +112,7 @@ impl Walk<'_> {
             Line::Entry(_) => return Err("it does not match its hash: it was changed, dropped or moved".into()),
             Line::RemovedBy(remover) if self.accounts_for(remover, index) => {
                 self.removed += 1;
+                *self.blamed.entry(remover).or_default() += 1;
                 return Ok(());
             }
             Line::RemovedBy(_) => return Err("its body is gone, and no erasure or expiry accounts for that".into()),
@@ -108,9 +121,13 @@ impl Walk<'_> {
             return Err("it is hidden from searches".into());
         }
         if Entry::is_bookkeeping(bytes) {
+            let blamed = self.blamed.remove(&index).unwrap_or(0);
             match Entry::parse(bytes).map_err(|error| error.to_string())?.body {
                 Body::Change(change) => (self.ledger, self.state) = (Some(change.ledger), Some(index)),
                 Body::Erasure(erasure) => self.ledger = Some(erasure.ledger),
+                Body::Expiry { before, count } if blamed > count => {
+                    return Err(format!("it expired {count} bodies before entry {before}, and {blamed} are gone"));
+                }
                 _ => {}
             }
         }
@@ -125,7 +142,7 @@ impl Walk<'_> {
         }
         match self.remover.as_ref().filter(|_| remover > index).map(|(_, entry)| &entry.body) {
             Some(Body::Erasure(erasure)) => erasure.records.binary_search(&index).is_ok(),
-            Some(Body::Expiry { before }) => index < *before,
+            Some(Body::Expiry { before, .. }) => index < *before,
             _ => false,
         }
     }

@@ -140,7 +140,7 @@ impl Expiry {
             writer.set_expired(before)?;
         }
         if removed > 0 {
-            append(writer, Body::Expiry { before }, now)?;
+            append(writer, Body::Expiry { before, count: removed as u64 }, now)?;
         }
         Ok(removed)
     }

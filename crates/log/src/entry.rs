@@ -45,6 +45,8 @@ pub enum Body<'a> {
     Expiry {
         /// The first entry that was kept.
         before: RecordIndex,
+        /// How many it removed. Changes among them are kept, and must not pass for expired.
+        count: u64,
     },
 }
 
@@ -262,9 +264,8 @@ mod tests {
 
     #[test]
     fn format_is_fixed_and_a_newer_one_is_refused() {
-        let entry = Entry::new(Body::Expiry { before: RecordIndex(7) }, Timestamp::UNIX_EPOCH, [0; 16]);
-        let text =
-            r#"{"v":1,"kind":"expiry","before":7,"time":"1970-01-01T00:00:00Z","salt":"AAAAAAAAAAAAAAAAAAAAAA=="}"#;
+        let entry = Entry::new(Body::Expiry { before: RecordIndex(7), count: 3 }, Timestamp::UNIX_EPOCH, [0; 16]);
+        let text = r#"{"v":1,"kind":"expiry","before":7,"count":3,"time":"1970-01-01T00:00:00Z","salt":"AAAAAAAAAAAAAAAAAAAAAA=="}"#;
         assert_eq!(entry.seal().unwrap().bytes, text.as_bytes());
         assert_eq!(Entry::parse(text.as_bytes()), Ok(entry));
         assert!(Entry::is_bookkeeping(text.as_bytes()));

@@ -1,6 +1,8 @@
 //! What someone with the database but not the log's key can do, `log verify` finds.
 
+use hearthgate_gateway::Clock;
 use hearthgate_log::leaf_hash;
+use jiff::SignedDuration;
 use rusqlite::params;
 
 use crate::support::{Home, READ_ONLY, has, request};
@@ -122,6 +124,16 @@ fn removal_that_no_erasure_accounts_for_is_named() {
             has(&copy.fail("log verify"), &format!("entry {index} is bad: its body is gone"));
         }
     }
+}
+
+#[test]
+fn change_cannot_be_passed_off_as_expired() {
+    let home = filled();
+    let later = Clock::simulated(Clock::system().now() + SignedDuration::from_hours(24 * 800));
+    assert_eq!(hearthgate_gateway::Home::open(&home.path("home"), later).unwrap().expire(None).unwrap(), 537);
+    has(&home.run("log verify"), "537 of them with the body removed");
+    let copy = doctored(&home, 1, |rows, at| rows[at].0 = "540".into());
+    has(&copy.fail("log verify"), "it expired 537 bodies before entry 540, and 538 are gone");
 }
 
 #[test]
