@@ -3,19 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use ed25519_dalek::SigningKey;
-use signed_note::{Note, StandardSigner, StandardVerifier, Verifier, VerifierList};
+use aws_lc_rs::signature::Ed25519KeyPair;
+use ed25519_dalek::{SignatureError, SigningKey};
+use signed_note::{Note, Signer, StandardVerifier, Verifier, VerifierList};
 
 use crate::{Frontier, Hash, LogError};
 
-/// The byte that marks an Ed25519 key in the signed-note format.
-const ED25519: u8 = 1;
-
 /// The private key of a log.
 pub struct LogKey {
-    signer: StandardSigner,
+    /// Every commit signs, and this signs faster than `signed_note`'s own signer.
+    pair: Ed25519KeyPair,
+    id: u32,
     public: PublicKey,
 }
 
@@ -37,14 +35,10 @@ pub struct Checkpoint {
 impl LogKey {
     /// The key with this secret, for the log named `origin`.
     pub fn new(origin: &str, secret: &[u8; 32]) -> Result<Self, LogError> {
-        let public = SigningKey::from_bytes(secret).verifying_key();
-        let id = signed_note::key_id(origin, &[&[ED25519], &public.as_bytes()[..]].concat());
-        let encoded = BASE64_STANDARD.encode([&[ED25519], &secret[..]].concat());
-        Ok(Self {
-            signer: StandardSigner::new(&format!("PRIVATE+KEY+{origin}+{id:08x}+{encoded}"))
-                .map_err(|error| LogError::malformed("the log's key", error))?,
-            public: signed_note::new_ed25519_verifier_key(origin, &public).parse()?,
-        })
+        let text = signed_note::new_ed25519_verifier_key(origin, &SigningKey::from_bytes(secret).verifying_key());
+        let pair =
+            Ed25519KeyPair::from_seed_unchecked(secret).map_err(|error| LogError::malformed("the log's key", error))?;
+        Ok(Self { pair, id: verifier(&text)?.key_id(), public: text.parse()? })
     }
 
     /// Its public half.
@@ -57,8 +51,22 @@ impl LogKey {
         let (size, root) = (tree.size(), tree.root());
         let body = tlog_tiles::Checkpoint::new(&self.public.origin, size, root, "").map_err(malformed)?;
         let mut note = Note::new(&body.to_bytes(), &[]).map_err(malformed)?;
-        note.add_sigs(&[&self.signer]).map_err(malformed)?;
+        note.add_sigs(&[self]).map_err(malformed)?;
         Ok(Checkpoint { size, root, note: String::from_utf8(note.to_bytes()).map_err(malformed)? })
+    }
+}
+
+impl Signer for LogKey {
+    fn name(&self) -> &str {
+        &self.public.origin
+    }
+
+    fn key_id(&self) -> u32 {
+        self.id
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, SignatureError> {
+        Ok(self.pair.try_sign(message).map_err(|_| SignatureError::new())?.as_ref().into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Ordinary JSON as Cedar values, guided by the schema where there is one.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -122,11 +123,26 @@ pub(crate) fn require(record: &Record, declared: Option<&Attributes>) -> Result<
 }
 
 pub(crate) fn uid(entity: &EntityId) -> Result<EntityUID, String> {
-    // Cedar's parser takes far longer over an odd name than this check does.
-    let plain = entity.kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte));
-    let kind = plain.then(|| EntityType::from_normalized_str(&entity.kind).ok()).flatten();
-    let kind = kind.ok_or_else(|| format!("{:?} cannot be the name of a Cedar type", entity.kind))?;
+    let kind =
+        entity_type(&entity.kind).ok_or_else(|| format!("{:?} cannot be the name of a Cedar type", entity.kind))?;
     Ok(EntityUID::from_components(kind, Eid::new(entity.id.clone()), None))
+}
+
+/// A home has a handful of types. Each is parsed once on a thread, and its entities share the name.
+fn entity_type(name: &SmolStr) -> Option<EntityType> {
+    const KEPT: usize = 64;
+    thread_local!(static PARSED: RefCell<Vec<(SmolStr, EntityType)>> = const { RefCell::new(Vec::new()) });
+    PARSED.with_borrow_mut(|parsed| {
+        if let Some((_, kind)) = parsed.iter().find(|(known, _)| known == name) {
+            return Some(kind.clone());
+        }
+        // Cedar's parser takes far longer over an odd name than this check does.
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte));
+        let kind = plain.then(|| EntityType::from_normalized_str(name).ok())??;
+        parsed.truncate(KEPT - 1);
+        parsed.push((name.clone(), kind.clone()));
+        Some(kind)
+    })
 }
 
 /// Reads `{"type", "id"}`, bare or inside `__entity`.

@@ -9,13 +9,13 @@ use cedar_policy_core::ast::{
 use cedar_policy_core::parser::parse_policy_with_depth_limit;
 use cedar_policy_core::validator::ValidationMode;
 use hearthgate_types::limits::{EXPRESSION_DEPTH, NAME_BYTES, POLICY_BYTES};
-use hearthgate_types::{Problem, Problems, Source};
+use hearthgate_types::{EntityId, Problem, Problems, Source};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::index::Index;
-use crate::{Schema, syntax};
+use crate::{Schema, convert, syntax};
 
 /// The text of a schema and its policies.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +104,8 @@ struct Builder<'a> {
     ids: FxHashSet<SmolStr>,
     /// Generated policies repeat a few conditions thousands of times. Each is kept once.
     conditions: FxHashSet<Arc<Expr>>,
+    /// Each entity that a scope names, once, and without the text that it was parsed from.
+    entities: FxHashSet<Arc<EntityUID>>,
     problems: Problems,
     warnings: Problems,
 }
@@ -154,18 +156,44 @@ impl Builder<'_> {
         };
         self.ids.insert(id.clone());
         let condition = policy.non_scope_constraints().map(|condition| self.share(condition));
+        let principal = self.party(policy.principal_constraint().as_inner());
+        let resource = self.party(policy.resource_constraint().as_inner());
+        let action = match policy.action_constraint() {
+            ActionConstraint::Any => ActionConstraint::Any,
+            ActionConstraint::Eq(uid) => ActionConstraint::Eq(self.entity(uid)),
+            ActionConstraint::In(uids) => ActionConstraint::In(uids.iter().map(|uid| self.entity(uid)).collect()),
+        };
         self.rules.push(Rule {
             id,
             place,
             effect: policy.effect(),
             hold,
             reason,
-            principal: policy.principal_constraint().as_inner().clone(),
-            action: policy.action_constraint().clone(),
-            resource: policy.resource_constraint().as_inner().clone(),
+            principal,
+            action,
+            resource,
             condition,
         });
         self.validate(source, base, policy)
+    }
+
+    fn party(&mut self, constraint: &PrincipalOrResourceConstraint) -> PrincipalOrResourceConstraint {
+        use PrincipalOrResourceConstraint::{Eq, In};
+        match constraint {
+            Eq(EntityReference::EUID(uid)) => Eq(EntityReference::EUID(self.entity(uid))),
+            In(EntityReference::EUID(uid)) => In(EntityReference::EUID(self.entity(uid))),
+            other => other.clone(),
+        }
+    }
+
+    fn entity(&mut self, uid: &Arc<EntityUID>) -> Arc<EntityUID> {
+        if let Some(shared) = self.entities.get(uid) {
+            return shared.clone();
+        }
+        let named = EntityId::new(uid.entity_type().to_string(), uid.eid().clone().into_smolstr());
+        let bare = convert::uid(&named).map_or_else(|_| uid.clone(), Arc::new);
+        self.entities.insert(bare.clone());
+        bare
     }
 
     fn share(&mut self, condition: &Expr) -> Arc<Expr> {
