@@ -3,21 +3,41 @@
 use std::io::{self, IsTerminal, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::Duration;
 
-use hearthgate_gateway::Gateway;
+use anyhow::bail;
+use hearthgate_devices::{Broker, Guard};
+use hearthgate_gateway::settings::MqttSettings;
+use hearthgate_gateway::{Gateway, Home};
 use hearthgate_http::Server;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tracing::Level;
 
 use crate::output::Out;
 use crate::place::Place;
+
+/// A broker that is slower than this does not keep the gateway from starting.
+const BROKER_TIME: Duration = Duration::from_secs(5);
+const TIDY_TIME: Duration = Duration::from_secs(5);
+const OBSERVING: &str = "OBSERVE MODE: the MQTT guard forwards everything, and only records what it would refuse";
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
     /// The API's address. Any but loopback is served over TLS [default: from hearthgate.toml]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// Where the MQTT guard listens, for TCP, TLS and WebSocket alike. Repeat it for more ports
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    mqtt_listen: Vec<SocketAddr>,
+    /// The broker. The gateway's login there is in HEARTHGATE_MQTT_USERNAME and HEARTHGATE_MQTT_PASSWORD
+    #[arg(long, value_name = "ADDR", value_parser = MqttSettings::check_upstream)]
+    mqtt_upstream: Option<String>,
+    /// Let the MQTT guard forward everything, and only record what it would refuse
+    #[arg(long)]
+    observe: bool,
     /// The least severe messages to write to standard error
     #[arg(long, env = "HEARTHGATE_LOG", default_value = "info")]
     log_level: Level,
@@ -26,20 +46,84 @@ pub(crate) struct Serve {
 impl Serve {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let home = place.open()?;
+        let mqtt = self.mqtt(&home)?;
         let _lease = home.lease()?;
         log_to_stderr(self.log_level);
         let gateway = Arc::new(Gateway::start(&home)?);
         runtime()?.block_on(async {
             let stop = stop_signal()?;
+            let broker = link(&gateway, &mqtt).await?;
+            let guard = match &broker {
+                Some(broker) if !mqtt.listen.is_empty() => Some(Guard::bind(&home, broker, mqtt.clone()).await?),
+                _ => None,
+            };
             let server =
                 Server::bind(&home, gateway.clone(), self.listen.unwrap_or(home.settings().http.listen)).await?;
             tracing::info!(url = server.url(), log = home.public_key().origin(), "serving");
             writeln!(out, "listening on {}", server.url())?;
+            for address in guard.iter().flat_map(Guard::addresses) {
+                tracing::info!(%address, broker = mqtt.upstream, observe = mqtt.observe, "guarding MQTT");
+                writeln!(out, "guarding MQTT on {address}")?;
+            }
+            if guard.is_some() && mqtt.observe {
+                tracing::warn!("{OBSERVING}");
+                writeln!(out, "{OBSERVING}")?;
+            }
             out.flush()?;
-            server.run(stop).await;
+
+            let stopping = watch::Sender::new(false);
+            let stopped = async || drop(stopping.subscribe().wait_for(|stopping| *stopping).await);
+            let guarding = async {
+                if let Some(guard) = guard {
+                    guard.run(stopped()).await;
+                }
+            };
+            let upkeep = async {
+                tokio::select! {
+                    () = stop => {}
+                    () = keep_tidy(&gateway) => {}
+                }
+                stopping.send_replace(true);
+            };
+            tokio::join!(server.run(stopped()), guarding, upkeep);
+            gateway.tidy().await?;
             tracing::info!("stopped");
             Ok(())
         })
+    }
+
+    /// The settings, with the options put over them.
+    fn mqtt(&self, home: &Home) -> anyhow::Result<MqttSettings> {
+        let mut mqtt = home.settings().mqtt.clone();
+        if !self.mqtt_listen.is_empty() {
+            mqtt.listen = self.mqtt_listen.clone();
+        }
+        mqtt.upstream = self.mqtt_upstream.clone().or(mqtt.upstream);
+        mqtt.observe |= self.observe;
+        if !mqtt.listen.is_empty() && mqtt.upstream.is_none() {
+            bail!("the MQTT guard needs a broker: add --mqtt-upstream HOST:PORT, or upstream under [mqtt]");
+        }
+        if self.observe && mqtt.listen.is_empty() {
+            bail!("--observe is for the MQTT guard: add --mqtt-listen ADDR");
+        }
+        Ok(mqtt)
+    }
+}
+
+/// Waits for the retained facts and inventories, so that the first command is decided with them.
+async fn link(gateway: &Arc<Gateway>, mqtt: &MqttSettings) -> anyhow::Result<Option<Arc<Broker>>> {
+    let Some(upstream) = &mqtt.upstream else { return Ok(None) };
+    let broker = Broker::start(gateway.clone(), upstream).await?;
+    // The link logs its own failure, and keeps trying.
+    let _ = timeout(BROKER_TIME, broker.ready()).await;
+    Ok(Some(Arc::new(broker)))
+}
+
+async fn keep_tidy(gateway: &Gateway) {
+    loop {
+        sleep(TIDY_TIME).await;
+        // The recorder logs a failure of the disk.
+        let _ = gateway.tidy().await;
     }
 }
 

@@ -98,6 +98,11 @@ impl Audience {
     pub fn belongs_to(&self, login: &str) -> bool {
         self.logins.contains(login)
     }
+
+    /// Whether no other login shares the topic, as the members of a group do.
+    pub fn belongs_only_to(&self, login: &str) -> bool {
+        self.logins.len() == 1 && self.belongs_to(login)
+    }
 }
 
 /// What a subscription's filter can match. Each delivery still needs its own check.

@@ -131,6 +131,19 @@ impl Directory {
         Reach { audiences, stand_in, unknown }
     }
 
+    /// Filters for the topics on which a registered device reports. A stand-in has none.
+    pub fn state_filters(&self, device: &DeviceId) -> Vec<String> {
+        let Some((index, unit, _)) = self.fixed.units.find(device) else { return Vec::new() };
+        if unit.dialect == Dialect::Zigbee2mqtt {
+            let topic = format!("{}/{}", self.fixed.settings.zigbee2mqtt.base_topic, self.network.name_of(index, unit));
+            return filter::check_topic(&topic).map(|()| topic).into_iter().collect();
+        }
+        let routes = self.fixed.routes.overlapping("#").into_iter();
+        let own =
+            routes.filter(|it| matches!(it.value.role, Role::State) && it.value.audience.devices.contains(device));
+        own.map(|route| route.filter.clone()).collect()
+    }
+
     /// The topics of Zigbee2MQTT's device list and group list, which [`learn`](Self::learn) reads.
     pub fn inventory_topics(&self) -> &[String; 2] {
         &self.network.inventory_topics

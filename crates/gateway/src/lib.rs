@@ -24,6 +24,7 @@ mod report;
 pub mod settings;
 mod snapshot;
 pub mod starter;
+mod tls;
 mod upkeep;
 mod view;
 
@@ -41,4 +42,5 @@ pub use removal::Erased;
 pub use replay::{Difference, Differences};
 pub use settings::{HttpSettings, Settings};
 pub use snapshot::Snapshot;
+pub use tls::Tls;
 pub use view::Epoch;

@@ -47,12 +47,17 @@ impl Gateway {
 
     /// Whether the policy lets a caller see a device's state. Nothing is recorded: state flows all the time.
     pub fn may_read(&self, snapshot: &Arc<Snapshot>, credential: &Credential, device: &DeviceId) -> bool {
+        self.may(snapshot, credential, &Intent { device: device.clone(), order: Order::Read })
+    }
+
+    /// Whether the policy would allow an intent. Nothing is recorded, so nothing may be commanded on this answer.
+    pub fn may(&self, snapshot: &Arc<Snapshot>, credential: &Credential, intent: &Intent) -> bool {
         let now = self.clock.now();
         let Ok(caller) = snapshot.identify(credential, Some(Scope::Act), now) else { return false };
         let Some(subject) = caller.subject.clone() else { return false };
         let attempt =
             Attempt { facts: snapshot.facts(&caller.auth, now, &self.live), snapshot: snapshot.clone(), caller, now };
-        attempt.foresee(&Intent { device: device.clone(), order: Order::Read }.request(subject), &attempt.facts)
+        attempt.foresee(&intent.request(subject), &attempt.facts)
     }
 
     /// `context.home` as a request would get it now.

@@ -7,7 +7,5 @@ mod reply;
 mod routes;
 mod search;
 mod server;
-mod tls;
 
 pub use server::{ServeError, Server};
-pub use tls::Tls;

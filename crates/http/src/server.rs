@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use hearthgate_gateway::{Gateway, Home, HomeError};
+use hearthgate_gateway::{Gateway, Home, HomeError, Tls};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -17,7 +17,6 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use crate::Tls;
 use crate::routes::{Api, Routes, respond};
 
 /// Further connections wait in the system's queue.

@@ -6,13 +6,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hearthgate_gateway::{Authority, Clock, Home, HomeError, HttpSettings};
 use hearthgate_types::{Problem, Source};
 use parking_lot::Mutex;
-use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
+
+use crate::{Authority, Clock, Home, HomeError, HttpSettings};
 
 /// A renewed certificate or a new address is picked up within this time.
 const RELOAD: Duration = Duration::from_secs(600);
@@ -26,17 +30,28 @@ pub struct Tls {
 struct Origin {
     dir: PathBuf,
     settings: HttpSettings,
-    address: IpAddr,
+    addresses: Vec<IpAddr>,
+    client_certificates: bool,
     clock: Clock,
 }
 
 impl Tls {
     /// Fails if the certificate cannot be read or made.
     pub fn new(home: &Home, address: IpAddr) -> Result<Self, HomeError> {
+        Self::start(home, vec![address], false)
+    }
+
+    /// The same, but a client may present a certificate from the home's authority.
+    pub fn with_client_certificates(home: &Home, addresses: Vec<IpAddr>) -> Result<Self, HomeError> {
+        Self::start(home, addresses, true)
+    }
+
+    fn start(home: &Home, addresses: Vec<IpAddr>, client_certificates: bool) -> Result<Self, HomeError> {
         let origin = Origin {
             dir: home.dir().into(),
             settings: home.settings().http.clone(),
-            address,
+            addresses,
+            client_certificates,
             clock: home.clock().clone(),
         };
         Ok(Self { current: Mutex::new((Instant::now(), origin.load()?)), origin })
@@ -63,12 +78,12 @@ impl Origin {
             None => {
                 let identity = Authority::load(&self.dir)?.server(self.names(), self.clock.now())?;
                 let key = PrivateKeyDer::from_pem_slice(identity.private_key.as_bytes()).ok();
-                return Ok(acceptor(&Source::new("the gateway's certificate", identity.certificate), key)?);
+                return Ok(self.acceptor(&Source::new("the gateway's certificate", identity.certificate), key)?);
             }
         };
         // Neither error may quote the key.
         let bytes = std::fs::read(&key).map_err(|error| Problem::new(key.display(), error))?;
-        Ok(acceptor(&chain, PrivateKeyDer::from_pem_slice(&bytes).ok())?)
+        Ok(self.acceptor(&chain, PrivateKeyDer::from_pem_slice(&bytes).ok())?)
     }
 
     fn names(&self) -> Vec<String> {
@@ -76,23 +91,37 @@ impl Origin {
         names.push("localhost".into());
         let host = gethostname::gethostname().into_string().ok().filter(|host| host.is_ascii());
         names.extend(host.into_iter().flat_map(|host| [format!("{host}.local"), host]));
-        if self.address.is_unspecified() {
+        if self.addresses.iter().any(IpAddr::is_unspecified) {
             names.extend(if_addrs::get_if_addrs().into_iter().flatten().map(|interface| interface.ip().to_string()));
         } else {
-            names.push(self.address.to_string());
+            names.extend(self.addresses.iter().map(IpAddr::to_string));
         }
         names
     }
-}
 
-fn acceptor(chain: &Source, key: Option<PrivateKeyDer<'static>>) -> Result<TlsAcceptor, Problem> {
-    let fault = |cause: &dyn Display| Problem::new(&chain.name, cause);
-    let certificates = CertificateDer::pem_slice_iter(chain.text.as_bytes()).collect::<Result<_, _>>();
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = builder.map_err(|error| fault(&error))?.with_no_client_auth().with_single_cert(
-        certificates.map_err(|_| fault(&"it is not a certificate in PEM"))?,
-        key.ok_or_else(|| fault(&"its private key is not an unencrypted key in PEM"))?,
-    );
-    Ok(TlsAcceptor::from(Arc::new(config.map_err(|error| fault(&error))?)))
+    fn acceptor(&self, chain: &Source, key: Option<PrivateKeyDer<'static>>) -> Result<TlsAcceptor, Problem> {
+        let fault = |cause: &dyn Display| Problem::new(&chain.name, cause);
+        let certificates = CertificateDer::pem_slice_iter(chain.text.as_bytes()).collect::<Result<_, _>>();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+        let config = builder
+            .map_err(|error| fault(&error))?
+            .with_client_cert_verifier(self.verifier(provider)?)
+            .with_single_cert(
+                certificates.map_err(|_| fault(&"it is not a certificate in PEM"))?,
+                key.ok_or_else(|| fault(&"its private key is not an unencrypted key in PEM"))?,
+            );
+        Ok(TlsAcceptor::from(Arc::new(config.map_err(|error| fault(&error))?)))
+    }
+
+    fn verifier(&self, provider: Arc<CryptoProvider>) -> Result<Arc<dyn ClientCertVerifier>, Problem> {
+        if !self.client_certificates {
+            return Ok(WebPkiClientVerifier::no_client_auth());
+        }
+        let authority = Source::read(&Authority::certificate_path(&self.dir))?;
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authority.text.as_bytes()).flatten());
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).allow_unauthenticated();
+        verifier.build().map_err(|error| Problem::new(&authority.name, error))
+    }
 }
