@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hearthgate_contracts::certificates::Scope;
+use hearthgate_devices::Dispatcher;
 use hearthgate_gateway::{Authority, Clock, Credential, Gateway, Home};
 use hearthgate_http::Server;
 use hearthgate_sim::{Simulation, household};
@@ -50,8 +51,12 @@ impl Demo {
 
         serve::runtime()?.block_on(async {
             let stop = serve::stop_signal()?;
-            let server =
-                Server::bind(&home, gateway.clone(), self.listen.unwrap_or(([127, 0, 0, 1], 0).into())).await?;
+            let server = Server::bind(
+                &home,
+                Arc::new(Dispatcher::new(gateway.clone(), None, None)),
+                self.listen.unwrap_or(([127, 0, 0, 1], 0).into()),
+            )
+            .await?;
             let hints = hints(&home, server.url(), &token);
             writeln!(
                 out,

@@ -1,6 +1,8 @@
 //! `hearthgate`: arguments and output.
 
+mod act;
 mod check;
+mod control;
 mod demo;
 mod device;
 mod entity;
@@ -69,6 +71,11 @@ enum Command {
     /// The passes that `grant` gave
     #[command(subcommand)]
     Pass(pass::Command),
+    /// Decide an order as a user, and then give it to the device
+    Do(act::Do),
+    /// Commands that wait for approval
+    #[command(subcommand)]
+    Hold(act::Command),
     /// Tokens for the API
     #[command(subcommand)]
     Token(token::Command),
@@ -112,6 +119,8 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Policy(command) => command.run(place, out),
         Command::Grant(grant) => grant.run(place, out),
         Command::Pass(command) => command.run(place, out),
+        Command::Do(order) => order.run(place, out),
+        Command::Hold(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Explain(explain) => explain.run(place, out),
         Command::Check(check) => check.run(out),

@@ -5,6 +5,7 @@ use hearthgate_contracts::Change;
 use hearthgate_contracts::resources::{self, Resource};
 use hearthgate_types::{Days, Direction, Hours, Json};
 
+use crate::control::Call;
 use crate::output::{self, Out};
 use crate::place::{Place, when};
 
@@ -19,9 +20,9 @@ pub(crate) enum Command {
     Show { name: String },
     /// Remove one of them
     Remove { name: String },
-    /// Print `context.home` as the clock and the resources make it
+    /// Print `context.home` as a request would get it, live facts included
     Facts {
-        /// At this time, instead of now
+        /// At this time instead, from the clock and the resources alone
         #[arg(long, value_name = "TIME")]
         at: Option<String>,
     },
@@ -91,8 +92,9 @@ impl Command {
                 return output::json(out, &found.ok_or_else(|| anyhow!("there is no resource {name:?}"))?.1);
             }
             Self::Remove { name } => Change::RemoveResource(name.into()),
-            Self::Facts { at } => {
-                let at = time("--at", at.as_deref().unwrap_or("now"))?.start;
+            Self::Facts { at: None } => return output::json(out, &Call::Facts.make::<Json>(&home, None)?),
+            Self::Facts { at: Some(at) } => {
+                let at = time("--at", &at)?.start;
                 return output::json(out, &resources::facts(&all, &at.to_zoned_datetime(home.zone().clone())));
             }
         };

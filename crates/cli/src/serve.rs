@@ -6,21 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use hearthgate_devices::{Broker, Guard};
+use hearthgate_devices::{Dispatcher, Guard};
 use hearthgate_gateway::settings::MqttSettings;
-use hearthgate_gateway::{Gateway, Home};
+use hearthgate_gateway::{Gateway, Hold, Home};
 use hearthgate_http::Server;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tracing::Level;
 
+use crate::control::{self, Control};
 use crate::output::Out;
 use crate::place::Place;
 
-/// A broker that is slower than this does not keep the gateway from starting.
-const BROKER_TIME: Duration = Duration::from_secs(5);
 const TIDY_TIME: Duration = Duration::from_secs(5);
 const OBSERVING: &str = "OBSERVE MODE: the MQTT guard forwards everything, and only records what it would refuse";
 
@@ -47,18 +47,19 @@ impl Serve {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let home = place.open()?;
         let mqtt = self.mqtt(&home)?;
-        let _lease = home.lease()?;
+        let lease = home.lease()?;
         log_to_stderr(self.log_level);
         let gateway = Arc::new(Gateway::start(&home)?);
         runtime()?.block_on(async {
             let stop = stop_signal()?;
-            let broker = link(&gateway, &mqtt).await?;
-            let guard = match &broker {
+            let dispatcher = Arc::new(control::link(&home, gateway.clone(), mqtt.upstream.as_deref()).await?);
+            let control = Control::bind(&home, &lease)?;
+            let guard = match dispatcher.broker() {
                 Some(broker) if !mqtt.listen.is_empty() => Some(Guard::bind(&home, broker, mqtt.clone()).await?),
                 _ => None,
             };
             let server =
-                Server::bind(&home, gateway.clone(), self.listen.unwrap_or(home.settings().http.listen)).await?;
+                Server::bind(&home, dispatcher.clone(), self.listen.unwrap_or(home.settings().http.listen)).await?;
             tracing::info!(url = server.url(), log = home.public_key().origin(), "serving");
             writeln!(out, "listening on {}", server.url())?;
             for address in guard.iter().flat_map(Guard::addresses) {
@@ -73,6 +74,7 @@ impl Serve {
 
             let stopping = watch::Sender::new(false);
             let stopped = async || drop(stopping.subscribe().wait_for(|stopping| *stopping).await);
+            let holds = guard.as_ref().map(Guard::holds);
             let guarding = async {
                 if let Some(guard) = guard {
                     guard.run(stopped()).await;
@@ -81,7 +83,9 @@ impl Serve {
             let upkeep = async {
                 tokio::select! {
                     () = stop => {}
-                    () = keep_tidy(&gateway) => {}
+                    () = keep_tidy(&dispatcher) => {}
+                    () = announce(&dispatcher, holds) => {}
+                    () = control.run(&dispatcher) => {}
                 }
                 stopping.send_replace(true);
             };
@@ -110,21 +114,25 @@ impl Serve {
     }
 }
 
-/// Waits for the retained facts and inventories, so that the first command is decided with them.
-async fn link(gateway: &Arc<Gateway>, mqtt: &MqttSettings) -> anyhow::Result<Option<Arc<Broker>>> {
-    let Some(upstream) = &mqtt.upstream else { return Ok(None) };
-    let broker = Broker::start(gateway.clone(), upstream).await?;
-    // The link logs its own failure, and keeps trying.
-    let _ = timeout(BROKER_TIME, broker.ready()).await;
-    Ok(Some(Arc::new(broker)))
-}
-
-async fn keep_tidy(gateway: &Gateway) {
+async fn keep_tidy(dispatcher: &Dispatcher) {
     loop {
         sleep(TIDY_TIME).await;
         // The recorder logs a failure of the disk.
-        let _ = gateway.tidy().await;
+        let _ = dispatcher.gateway().tidy().await;
+        let _ = dispatcher.expire_holds().await;
     }
+}
+
+/// Announces the holds that the guard's clients cause. It never ends.
+async fn announce(dispatcher: &Dispatcher, mut holds: Option<broadcast::Receiver<Hold>>) {
+    while let Some(queue) = &mut holds {
+        match queue.recv().await {
+            Ok(hold) => dispatcher.announce(&hold).await,
+            Err(RecvError::Lagged(holds)) => tracing::warn!(holds, "some holds were not announced"),
+            Err(RecvError::Closed) => holds = None,
+        }
+    }
+    std::future::pending().await
 }
 
 /// Reads `HOST:PORT`.
@@ -134,7 +142,7 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub(crate) fn runtime() -> io::Result<Runtime> {
-    tokio::runtime::Builder::new_multi_thread().max_blocking_threads(8).enable_all().build()
+    tokio::runtime::Builder::new_multi_thread().max_blocking_threads(16).enable_all().build()
 }
 
 /// Ends on Ctrl-C or SIGTERM.

@@ -10,6 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use hearthgate_devices::Dispatcher;
 use hearthgate_gateway::Gateway;
 use hearthgate_types::{BadRequest, Target};
 use serde_json::json;
@@ -19,7 +20,7 @@ use tower_service::Service;
 use crate::call::credential;
 use crate::reply::{self, Failure, JSON, Reply};
 use crate::search::search;
-use crate::{evaluation, proofs};
+use crate::{commands, evaluation, proofs};
 
 const EVALUATION: &str = "/access/v1/evaluation";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -28,6 +29,7 @@ const OPENAPI: &str = include_str!("../openapi.json");
 /// What every handler shares.
 pub(crate) struct Api {
     pub(crate) gateway: Arc<Gateway>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) public_key: String,
     pub(crate) scheme: &'static str,
     pub(crate) public_url: Option<String>,
@@ -77,6 +79,10 @@ fn router(api: Arc<Api>) -> Router {
         .route("/access/v1/search/resource", post(call!(search, Target::Resource)))
         .route("/access/v1/search/action", post(call!(search, Target::Action)))
         .route("/.well-known/authzen-configuration", get(call!(metadata)))
+        .route("/commands", post(call!(commands::command)))
+        .route("/holds", get(call!(commands::holds)))
+        .route("/holds/{id}/approve", post(call!(commands::approve)))
+        .route("/holds/{id}/reject", post(call!(commands::reject)))
         .route("/log/key", get(call!(public_key)))
         .route("/log/checkpoint", get(call!(proofs::checkpoint)))
         .route("/log/receipt/{index}", get(call!(proofs::receipt)))

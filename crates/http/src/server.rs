@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use hearthgate_gateway::{Gateway, Home, HomeError, Tls};
+use hearthgate_devices::Dispatcher;
+use hearthgate_gateway::{Home, HomeError, Tls};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -49,7 +50,7 @@ pub struct Server {
 
 impl Server {
     /// Binds. Any address but loopback is served over TLS.
-    pub async fn bind(home: &Home, gateway: Arc<Gateway>, address: SocketAddr) -> Result<Self, ServeError> {
+    pub async fn bind(home: &Home, dispatcher: Arc<Dispatcher>, address: SocketAddr) -> Result<Self, ServeError> {
         let settings = &home.settings().http;
         let secure = !address.ip().is_loopback() || settings.certificate.is_some();
         let tls = secure.then(|| Tls::new(home, address.ip())).transpose()?.map(Arc::new);
@@ -57,8 +58,14 @@ impl Server {
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let scheme = if secure { "https" } else { "http" };
         let (public_key, public_url) = (home.public_key().to_string(), settings.public_url.clone());
-        let routes =
-            Arc::new(Routes::new(Api { gateway, public_key, scheme, public_url, large_bodies: Semaphore::new(4) }));
+        let routes = Arc::new(Routes::new(Api {
+            gateway: dispatcher.gateway().clone(),
+            dispatcher,
+            public_key,
+            scheme,
+            public_url,
+            large_bodies: Semaphore::new(4),
+        }));
         Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(failed)?), listener, tls, routes })
     }
 
