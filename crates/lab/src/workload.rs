@@ -9,8 +9,6 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-/// Distinct requests in a workload: 25 for each home of the largest.
-const REQUESTS: usize = 50_000;
 /// The line of `policies.cedar` below which the rules are one home's.
 const PER_HOME: &str = "// Per home";
 
@@ -26,6 +24,9 @@ pub(crate) struct Setup {
     /// Where to make temporary homes. Its disk is part of the result [default: the system's temporary folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) scratch: Option<PathBuf>,
+    /// Distinct requests, which are sent round and round
+    #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    requests: u32,
     /// The same seed gives the same requests
     #[arg(long, default_value_t = 1)]
     pub(crate) seed: u64,
@@ -66,7 +67,7 @@ impl Workload {
 
         let mut random = ChaCha8Rng::seed_from_u64(setup.seed);
         let (mut seen, mut requests) = (HashSet::new(), Vec::new());
-        while requests.len() < REQUESTS {
+        while requests.len() < setup.requests as usize {
             let (request, place) = (request(&users, &devices, &mut random), random.random::<u32>());
             if seen.insert(request.clone()) {
                 requests.push(moved(&request, place as usize % homes));
