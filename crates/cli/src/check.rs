@@ -79,7 +79,10 @@ impl Check {
             out.write_all(&response?)?;
             out.write_all(b"\n")?;
         }
-        ensure!(malformed == 0, "lines that are not requests, and were denied: {malformed}");
+        ensure!(
+            malformed == 0,
+            "lines that are not requests, and were denied: {malformed}\n  hint: put each whole request on one line, as `jq -c` does"
+        );
         Ok(())
     }
 }
