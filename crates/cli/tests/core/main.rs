@@ -6,6 +6,7 @@ mod certification;
 mod durability;
 mod erasure;
 mod home;
+mod openapi;
 mod proofs;
 mod records;
 mod rules;
