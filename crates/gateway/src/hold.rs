@@ -138,6 +138,9 @@ impl Gateway {
 
     /// Ends a hold and decides its command again, with fresh facts and `context.auth.approved` true.
     pub async fn approve(&self, approver: &Approver, hold: &Hold) -> Result<Ruling, Refusal> {
+        if hold.expires <= self.clock.now() {
+            return Err(Unrecorded::Gone.into());
+        }
         let (name, by) = self.entitle(approver, hold, false).await?;
         let ended = |event, detail| self.end(hold, hold.report(event, detail, by.clone()));
         if let Err(Refusal::Unknown(_)) = self.admit_fresh(&hold.credential).await {
