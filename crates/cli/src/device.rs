@@ -10,6 +10,7 @@ use hearthgate_gateway::Home;
 use hearthgate_types::{Binding, DeviceId, DeviceKind, Dialect, EntityId};
 use serde_json::json;
 
+use crate::discover::Discover;
 use crate::entity::{self, Details, Removals};
 use crate::output::{self, Out};
 use crate::place::Place;
@@ -28,6 +29,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         address: Address,
     },
+    /// Propose the devices that Zigbee2MQTT, MQTT discovery and Home Assistant announce
+    Discover(Discover),
     /// Change a device
     Set {
         name: String,
@@ -107,6 +110,7 @@ impl Command {
                     None => Change::Edit(edit),
                 }
             }
+            Self::Discover(discover) => return discover.run(place, home, out),
             Self::List => return list(&home, out),
             Self::Show { name } => {
                 let name = DeviceId::from(name.as_str());

@@ -5,10 +5,13 @@ mod check;
 mod control;
 mod demo;
 mod device;
+mod discover;
+mod doctor;
 mod entity;
 mod explain;
 mod init;
 mod log;
+mod mosquitto;
 mod output;
 mod pass;
 mod place;
@@ -51,6 +54,8 @@ enum Command {
     Init(init::Init),
     /// Run the gateway
     Serve(serve::Serve),
+    /// Check that a running set-up protects the home
+    Doctor(doctor::Doctor),
     /// People and programs that ask
     #[command(subcommand)]
     User(user::Command),
@@ -76,6 +81,9 @@ enum Command {
     /// Commands that wait for approval
     #[command(subcommand)]
     Hold(act::Command),
+    /// Take over the users and rules of a Mosquitto broker
+    #[command(subcommand)]
+    Mosquitto(mosquitto::Command),
     /// Tokens for the API
     #[command(subcommand)]
     Token(token::Command),
@@ -112,6 +120,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Demo(demo) => demo.run(out),
         Command::Init(init) => init.run(place, out),
         Command::Serve(serve) => serve.run(place, out),
+        Command::Doctor(doctor) => doctor.run(place, out),
         Command::User(command) => command.run(place, out),
         Command::Device(command) => command.run(place, out),
         Command::Entity(command) => command.run(place, out),
@@ -121,6 +130,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Pass(command) => command.run(place, out),
         Command::Do(order) => order.run(place, out),
         Command::Hold(command) => command.run(place, out),
+        Command::Mosquitto(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Explain(explain) => explain.run(place, out),
         Command::Check(check) => check.run(out),

@@ -1,5 +1,6 @@
 //! The MQTT guard, and the links to the broker and to Home Assistant.
 
+pub mod doctor;
 pub mod home_assistant;
 
 mod announce;

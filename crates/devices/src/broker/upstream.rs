@@ -78,7 +78,7 @@ impl Upstream {
     }
 
     /// Connects as the gateway: with MQTT 5 if the broker has it, as only that tells of a refused message.
-    pub(super) async fn connect(&self) -> Result<(Pipe, Version), BrokerError> {
+    pub(crate) async fn connect(&self) -> Result<(Pipe, Version), BrokerError> {
         let id = Self::unique_id();
         let attempt = async |version| {
             let (pipe, answer) = self.dial(&self.signed(Connect::new(version, &id))).await?;

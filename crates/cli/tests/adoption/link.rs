@@ -1,0 +1,60 @@
+//! The link to real Home Assistant: signing in, and its entities as proposals.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+use crate::doctor::finding;
+use crate::servers::HomeAssistant;
+use crate::support::{Home, says};
+
+#[test]
+fn token_must_be_there_and_private() {
+    let home = Home::new();
+    home.configure("[home_assistant]\nurl = 'http://127.0.0.1:1'");
+    says(&home.fail("device discover"), "keys/home-assistant.token: there is no Home Assistant token here");
+    home.write("keys/home-assistant.token", "secret");
+    fs::set_permissions(home.path("keys/home-assistant.token"), fs::Permissions::from_mode(0o640)).unwrap();
+    says(&home.fail("device discover"), "other users can read or write this secret");
+}
+
+#[test]
+#[ignore = "needs Home Assistant"]
+fn demo_entities_become_devices_and_a_lost_one_shows() {
+    let server = HomeAssistant::start(&[]);
+    let home = server.home("");
+    says(&home.run("device discover --skipped"), "camera.demo_camera");
+    home.run("device discover --accept-all");
+    let attrs = |name| home.json(&format!("device show {name}"))["attrs"].take();
+    assert_eq!(attrs("front-door"), json!({ "kind": "lock", "criticality": "critical" }));
+    assert_eq!(attrs("charger-limit"), json!({ "kind": "other", "criticality": "high", "ratedW": 11000 }));
+    assert_eq!(attrs("power-consumption")["kind"], "meter");
+    says(&home.run("device discover"), "There is no new device.");
+
+    home.run("device set bed-light --topic light.renamed");
+    says(&home.fail("doctor"), "gone or unavailable: bed-light (light.renamed)");
+
+    home.write("keys/home-assistant.token", "wrong");
+    says(&finding(&home.json("doctor --json"), "home-assistant"), "it refused the access token");
+    assert!(
+        home.command("device discover").env("HEARTHGATE_HA_TOKEN", &server.token).output().unwrap().status.success()
+    );
+}
+
+#[test]
+#[ignore = "needs Home Assistant"]
+fn private_certificate_is_trusted_only_through_its_authority() {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "authority");
+    let (authority, key) =
+        (CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+    let certificate = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let server = HomeAssistant::start(&[certificate.pem(), key.serialize_pem()]);
+    says(&server.home("").fail("device discover"), "UnknownIssuer");
+    let home = server.home("authority = 'ca.pem'");
+    home.write("ca.pem", &authority.pem());
+    says(&home.run("device discover"), "homeassistant lock.front_door");
+}

@@ -1,0 +1,9 @@
+//! Taking over an existing home: discovery, import, the doctor, and Home Assistant.
+#![cfg(test)]
+
+mod discover;
+mod doctor;
+mod import;
+mod link;
+mod servers;
+mod support;
