@@ -50,6 +50,7 @@ impl Import {
         }
         let import =
             Directory::new(&home.settings().dialects, bindings)?.import_mosquitto(&Source::read(&self.file)?)?;
+        ensure!(import != Default::default(), "{}: it names no user and has no rule", self.file.display());
         let mut new = Vec::new();
         for user in import.users.iter().map(EntityId::user) {
             if entities::get(&state, &user)?.is_none() {

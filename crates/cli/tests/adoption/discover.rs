@@ -6,7 +6,10 @@ use crate::servers::Mosquitto;
 use crate::support::{Home, says};
 
 fn zigbee() -> String {
-    let device = |name, ieee, kind| json!({ "friendly_name": name, "ieee_address": ieee, "type": "Router", "definition": { "exposes": [expose] } });
+    let device = |name, ieee, kind| {
+        let expose = json!({ "type": kind, "features": [{ "property": "state" }] });
+        json!({ "friendly_name": name, "ieee_address": ieee, "definition": { "exposes": [expose] } })
+    };
     json!([device("Front door", "0x00158d0000000001", "lock"), device("hall/lamp", "0x00158d0000000002", "light")])
         .to_string()
 }

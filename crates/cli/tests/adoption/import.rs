@@ -114,3 +114,12 @@ fn guard_decides_as_mosquitto_did() {
     }
     assert_eq!(accepted, 7);
 }
+
+#[test]
+fn file_that_would_import_nothing_is_an_error() {
+    let home = Home::new();
+    for (text, cause) in [("", "acl: it names no user"), ("# rules\ruser kid\r", "acl:1: a carriage return")] {
+        home.write("acl", text);
+        says(&home.fail("mosquitto import acl"), cause);
+    }
+}

@@ -27,6 +27,12 @@ pub(super) fn read(source: &Source) -> Result<Rules, Problems> {
     let (mut user, mut patterns) = (None, Vec::new());
     for (number, text) in (1..).zip(source.text.trim_start_matches('\u{feff}').lines()) {
         let place = format!("{}:{number}", source.name);
+        // A whole file with old Mac line ends would pass for one comment, or one user's name.
+        if text.trim_ascii_end().contains('\r') {
+            return Err(Problem::new(place, "a carriage return stands inside the line")
+                .hint("save it with LF line ends")
+                .into());
+        }
         if text.starts_with('#') || text.trim_ascii().is_empty() || problems.full() {
             continue;
         }
