@@ -1,5 +1,7 @@
 //! The OpenAPI document says what the gateway does.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::{Client, EVALUATION, EVALUATIONS, Home, Reply, items, request, with};
@@ -81,6 +83,7 @@ fn every_documented_operation_exists_needs_its_scope_and_answers_as_documented()
     let server = home.serve();
     let holder = |scope: &str| server.with(&home.token(&format!("--scope {scope} {scope}")));
     let (auditor, monitor, document) = (holder("audit"), holder("metrics"), Document::served_by(&server));
+    let actor = server.with(&home.token("--scope act --subject kid phone"));
     assert_eq!(document.0["info"]["version"], env!("CARGO_PKG_VERSION"));
     for (path, methods) in document.0["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
@@ -89,10 +92,17 @@ fn every_documented_operation_exists_needs_its_scope_and_answers_as_documented()
             let scope = scopes.and_then(|scopes| scopes[0].as_str());
             let entitled = match scope {
                 Some("decide") => &server.client,
+                Some("act") => &actor,
                 Some("metrics") => &monitor,
                 _ => &auditor,
             };
-            assert_eq!(call(entitled), 200, "{path}");
+            // The child may not unlock the door, and nothing is held.
+            let status = match path.as_str() {
+                "/commands" => 403,
+                _ if path.starts_with("/holds/") => 404,
+                _ => 200,
+            };
+            assert_eq!(call(entitled), status, "{path}");
             assert_eq!(call(&server.without_token()), if scopes.is_some() { 401 } else { 200 }, "{path}");
             assert_eq!(call(&auditor), if scope.is_some() { 403 } else { 200 }, "{path}");
         }
@@ -127,4 +137,33 @@ fn rarer_answers_are_documented_too() {
     ] {
         assert!(!document.fits(&answer, &wrong), "{wrong}");
     }
+}
+
+#[test]
+fn commands_and_holds_answer_as_documented() {
+    let home = Home::starter();
+    home.run("user add helper --role agent --attr devices=[\"door\"]");
+    let server = home.serve();
+    let [owner, agent] =
+        ["owner", "helper"].map(|it| server.with(&home.token(&format!("--scope act --subject {it} {it}"))));
+    let document = Document::served_by(&server);
+    let check = |path: &str, reply: &Reply| document.check(&document.0["paths"][path]["post"], reply);
+    let unlock = json!({ "device": "door", "action": "unlock" });
+    // The door has no address, so nothing can be sent to it.
+    assert_eq!(check("/commands", &owner.post("/commands", &unlock)), 502);
+    assert_eq!(check("/commands", &agent.post("/commands", &unlock)), 202);
+    let holds = owner.get("/holds");
+    assert_eq!(document.check(&document.0["paths"]["/holds"]["get"], &holds), 200);
+    let id = &holds.json()["holds"][0]["hold"];
+    for (client, verb, status) in [(&agent, "reject", 403), (&owner, "approve", 202), (&owner, "reject", 200)] {
+        assert_eq!(check(&format!("/holds/{{id}}/{verb}"), &client.post(&format!("/holds/{id}/{verb}"), "")), status);
+    }
+}
+
+#[test]
+fn every_route_is_documented() {
+    let document: Value = include_str!("../../../http/openapi.json").parse().unwrap();
+    let literals = include_str!("../../../http/src/routes.rs").split('"').skip(1).step_by(2);
+    let routes: BTreeSet<_> = literals.filter(|text| text.starts_with('/')).collect();
+    assert_eq!(routes, document["paths"].as_object().unwrap().keys().map(String::as_str).collect());
 }
