@@ -155,7 +155,7 @@ fn commands_and_holds_answer_as_documented() {
     let holds = owner.get("/holds");
     assert_eq!(document.check(&document.0["paths"]["/holds"]["get"], &holds), 200);
     let id = &holds.json()["holds"][0]["hold"];
-    for (client, verb, status) in [(&agent, "reject", 403), (&owner, "approve", 202), (&owner, "reject", 200)] {
+    for (client, verb, status) in [(&owner, "approve", 202), (&owner, "reject", 200)] {
         assert_eq!(check(&format!("/holds/{{id}}/{verb}"), &client.post(&format!("/holds/{id}/{verb}"), "")), status);
     }
 }

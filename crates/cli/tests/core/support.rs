@@ -322,8 +322,8 @@ pub(crate) fn shared(name: &str) -> PathBuf {
 }
 
 pub(crate) fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_file() {
-        return vec![path.into()];
+    if !path.is_dir() {
+        return Vec::from_iter(path.is_file().then(|| path.into()));
     }
     fs::read_dir(path).unwrap().flat_map(|entry| files_under(&entry.unwrap().path())).collect()
 }

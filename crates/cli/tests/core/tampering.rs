@@ -10,7 +10,7 @@ use crate::support::{Home, READ_ONLY, has, request};
 /// The entries of one row, each with its leaf hash.
 type Rows = Vec<(String, [u8; 32])>;
 
-/// One entry in a compressed block, and one in an open block.
+/// One entry in a full block, and one in the block of a single commit.
 const PLACES: [u64; 2] = [300, 520];
 
 /// Entries 3 to 539 are refusals.
@@ -22,8 +22,8 @@ fn filled() -> Home {
     }
     server.stop();
     has(&home.run("log verify"), "whole: 540 entries");
-    let packed = "SELECT packed FROM blocks WHERE first <= ? ORDER BY first DESC";
-    assert_eq!(PLACES.map(|index| home.database().query_row(packed, [index], |row| row.get(0))), [Ok(true), Ok(false)]);
+    let count = "SELECT count FROM blocks WHERE first <= ? ORDER BY first DESC";
+    assert_eq!(PLACES.map(|index| home.database().query_row(count, [index], |row| row.get(0))), [Ok(256), Ok(15)]);
     home
 }
 
@@ -72,6 +72,20 @@ fn changed_dropped_or_reordered_entry_is_named() {
             has(&copy.fail(&format!("log receipt {index}")), &format!("entry {index} is bad"));
         }
     }
+}
+
+/// A lone entry is stored as it is, not compressed.
+#[test]
+fn entry_changed_in_the_files_bytes_is_named() {
+    let home = Home::with_rules(READ_ONLY);
+    let mut server = home.serve();
+    let [_, index, _] = ["before", "kid-one", "after"].map(|user| server.record(&request(user, "unlock", "door")));
+    server.stop();
+    let mut bytes = std::fs::read(home.path("home/hearthgate.db")).unwrap();
+    let at = memchr::memmem::find(&bytes, b"kid-one").unwrap();
+    bytes[at..at + 7].copy_from_slice(b"kid-two");
+    home.write("home/hearthgate.db", bytes);
+    has(&home.fail("log verify"), &format!("entry {index} is bad"));
 }
 
 /// No hash is left that could single the entry out, so the error gives a range that holds it.
