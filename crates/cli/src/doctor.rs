@@ -9,6 +9,7 @@ use hearthgate_devices::doctor::{self, Addresses, Finding, Health};
 use hearthgate_gateway::Gateway;
 use hearthgate_gateway::settings::MqttSettings;
 
+use crate::control::Call;
 use crate::output::{self, Out};
 use crate::place::Place;
 use crate::serve::{address, runtime};
@@ -34,8 +35,10 @@ impl Doctor {
             guard: if self.mqtt_listen.is_empty() { mqtt.listen.clone() } else { self.mqtt_listen },
             broker: self.mqtt_upstream.or_else(|| mqtt.upstream.clone()),
         };
+        // Whatever keeps the facts from being read is one of the findings.
+        let facts = Call::Facts.make(&home, addresses.broker.as_deref()).unwrap_or_default();
         let gateway = Arc::new(Gateway::start(&home)?);
-        let findings = runtime()?.block_on(doctor::examine(&mut home, &gateway, &place.by, &addresses))?;
+        let findings = runtime()?.block_on(doctor::examine(&mut home, &gateway, &place.by, &addresses, &facts))?;
         if self.json {
             output::json(out, &findings)?;
         } else {

@@ -69,13 +69,15 @@ impl Check {
 }
 
 /// Runs every check that the settings call for. It adds a token to the home in the name of `by`, and revokes it.
+/// `known` is `context.home` as the serving gateway has it: a new link would have heard only what is retained.
 pub async fn examine(
     home: &mut Home,
     gateway: &Arc<Gateway>,
     by: &str,
     addresses: &Addresses,
+    known: &Object,
 ) -> Result<Vec<Finding>, HomeError> {
-    let (mut findings, mut served_facts) = (vec![serving(home)], None);
+    let mut findings = vec![serving(home)];
     match &addresses.broker {
         Some(address) => match connect(gateway, address).await {
             Ok(broker) => {
@@ -85,7 +87,6 @@ pub async fn examine(
                 findings.push(observing(proof.observed.unwrap_or(home.settings().mqtt.observe)));
                 findings.push(ports::broker_port(address, &addresses.guard).await);
                 findings.push(ports::logins(&broker).await);
-                served_facts = proof.facts;
             }
             Err(error) => findings.push(
                 Check("broker")
@@ -99,7 +100,7 @@ pub async fn examine(
         )),
     }
     findings.extend(home_assistant(home, gateway).await);
-    findings.extend(facts(home, gateway, served_facts).await?);
+    findings.extend(facts(home, known)?);
     findings.push(log(home));
     Ok(findings)
 }
@@ -152,18 +153,12 @@ async fn home_assistant(home: &mut Home, gateway: &Arc<Gateway>) -> Vec<Finding>
     findings
 }
 
-/// `served` is what the running gateway knew. A new link has heard only what is retained.
-async fn facts(home: &mut Home, gateway: &Gateway, served: Option<Arc<Object>>) -> Result<Vec<Finding>, HomeError> {
-    let (check, own) = (Check("facts"), gateway.home_facts().await.unwrap_or_default());
-    let schema = policies::schema(&home.reader().state()?)?;
-    let known = served.as_ref().unwrap_or(&own);
+fn facts(home: &Home, known: &Object) -> Result<Vec<Finding>, HomeError> {
+    let (check, schema) = (Check("facts"), policies::schema(&home.reader().state()?)?);
     let finding = |(name, source): (&String, &FactSource)| {
         let Some(value) = known.get(name.as_str()) else {
             let from = source.topic.as_ref().or(source.entity.as_ref()).cloned().unwrap_or_default();
-            let found = match served.is_none() && source.topic.is_some() {
-                true => format!("{name} has no retained value on {from}"),
-                false => format!("{name} is absent: {from} gave no fitting value in {} s", source.max_age_seconds),
-            };
+            let found = format!("{name} is absent: {from} gave no fitting value in {} s", source.max_age_seconds);
             return check
                 .warning(found, "check its source, its field and its type in the schema; rules see it as unknown");
         };

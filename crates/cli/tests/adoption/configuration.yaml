@@ -13,3 +13,9 @@ light:
   - platform: group
     name: Downstairs
     entities: [light.kitchen_lights, light.ceiling_lights]
+template:
+  - lock:
+      - name: Safe
+        code_format: "{{ '^[0-9]+$' }}"
+        lock: [{ delay: 0 }]
+        unlock: [{ delay: 0 }]

@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::support::{Home, Process, eventually, free_port};
 
@@ -81,6 +83,10 @@ impl HomeAssistant {
         server
     }
 
+    pub(crate) fn stop(&mut self) {
+        self.process = None;
+    }
+
     pub(crate) fn resume(&mut self) {
         let mut command = Command::new("hass-python");
         command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/adoption/home_assistant.py"));
@@ -95,5 +101,36 @@ impl HomeAssistant {
         home.configure(&format!("[home_assistant]\nurl = '{scheme}://127.0.0.1:{}'\n{more}", self.port));
         home.write("keys/home-assistant.token", &format!("{}\n", self.token));
         home
+    }
+
+    /// One request on a connection of the test's own.
+    pub(crate) fn ask(&self, mut request: Value) -> Value {
+        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let (mut socket, _) =
+            tungstenite::client(format!("ws://127.0.0.1:{}/api/websocket", self.port), stream).unwrap();
+        request["id"] = 1.into();
+        let mut answer = socket.read().unwrap();
+        for message in [json!({ "type": "auth", "access_token": self.token }), request] {
+            socket.send(Message::text(message.to_string())).unwrap();
+            answer = socket.read().unwrap();
+        }
+        let mut answer: Value = serde_json::from_str(answer.to_text().unwrap()).unwrap();
+        assert_eq!(answer["success"], true, "{answer}");
+        answer["result"].take()
+    }
+
+    pub(crate) fn entity(&self, id: &str) -> Value {
+        let states = self.ask(json!({ "type": "get_states" }));
+        states.as_array().unwrap().iter().find(|state| state["entity_id"] == id).unwrap().clone()
+    }
+
+    pub(crate) fn call(&self, domain: &str, service: &str, data: Value) {
+        self.ask(json!({ "type": "call_service", "domain": domain, "service": service, "service_data": data }));
+    }
+
+    pub(crate) fn notifications(&self) -> Vec<String> {
+        let all = self.ask(json!({ "type": "persistent_notification/get" }));
+        let ours = all.as_array().unwrap().iter().filter(|one| one["title"].as_str().unwrap().starts_with("hearthgate"));
+ours.map(|one| one["message"].as_str().unwrap().into()).collect()
     }
 }

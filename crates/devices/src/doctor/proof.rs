@@ -2,14 +2,13 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use hearthgate_contracts::Change;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_gateway::{Home, HomeError};
 use hearthgate_log::{Body, Decision, Entry};
-use hearthgate_types::{EntityId, Object, RecordIndex};
+use hearthgate_types::{EntityId, RecordIndex};
 use jiff::SignedDuration;
 use tokio::net::TcpSocket;
 use tokio::time::timeout;
@@ -27,11 +26,10 @@ const TOKEN_LIFE: SignedDuration = SignedDuration::from_mins(2);
 const COMMAND: &[u8] = b"ON";
 const MARKER: &[u8] = b"?";
 
-/// What came of it, and what the running gateway's record of it shows.
 pub(super) struct Proof {
     pub(super) finding: Finding,
+    /// Whether the running guard only observes, as its record shows. An option of `serve` can turn that on.
     pub(super) observed: Option<bool>,
-    pub(super) facts: Option<Arc<Object>>,
 }
 
 pub(super) async fn attempt(
@@ -43,7 +41,7 @@ pub(super) async fn attempt(
     let Some(guard) = guard.map(reachable) else {
         let advice = "set listen under [mqtt], or give the --mqtt-listen that `serve` has";
         let finding = GUARD.failure("no address is set for the guard, so it was not tried", advice);
-        return Ok(Proof { finding, observed: None, facts: None });
+        return Ok(Proof { finding, observed: None });
     };
     // The name is new each time, so no rule can name this subject, and no device can have this topic.
     let name = format!("doctor-{:012x}", rand::random::<u64>() >> 16);
@@ -80,8 +78,7 @@ pub(super) async fn attempt(
             "let the gateway's login read and write every topic at the broker",
         ),
     };
-    let (observed, facts) = record.map(|(_, decision)| (decision.observed, decision.facts.home.clone())).unzip();
-    Ok(Proof { finding, observed, facts })
+    Ok(Proof { finding, observed: record.map(|(_, decision)| decision.observed) })
 }
 
 enum Stuck {
