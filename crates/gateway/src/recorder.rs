@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hearthgate_log::Leaf;
 use hearthgate_store::{StoreError, Writer};
@@ -15,6 +15,8 @@ use crate::{Home, HomeError, Refusal};
 
 /// Callers wait when this many are ahead of them.
 const QUEUE: usize = 1024;
+/// Entries that nobody waits for get this long to share a sync, so that the next request does not wait behind theirs.
+const LINGER: Duration = Duration::from_millis(50);
 
 /// A value whose entry is on disk. Only the recorder makes one, so nothing can be answered unrecorded.
 #[derive(Debug)]
@@ -57,7 +59,7 @@ pub(crate) enum Unrecorded {
 pub(crate) struct Recorder {
     queue: mpsc::Sender<Job>,
     /// Dropped after the queue, whose closing ends the thread.
-    _thread: Joined,
+    thread: Joined,
 }
 
 /// What must be true for entries to be written, and what is written with them.
@@ -84,7 +86,7 @@ impl Recorder {
         let (queue, jobs) = mpsc::channel(QUEUE);
         let path = home.database();
         let thread = thread::Builder::new().name("recorder".into()).spawn(move || run(home, jobs, &metrics));
-        Ok(Self { queue, _thread: Joined(Some(thread.map_err(HomeError::file(&path))?)) })
+        Ok(Self { queue, thread: Joined(Some(thread.map_err(HomeError::file(&path))?)) })
     }
 
     /// Queues an entry that nothing waits for. False if the queue is full.
@@ -97,6 +99,7 @@ impl Recorder {
         let (leaves, values): (Vec<_>, Vec<_>) = items.into_iter().unzip();
         let (reply, answer) = oneshot::channel();
         self.queue.send(Job { terms, leaves, reply }).await.map_err(|_| Unrecorded::Failed)?;
+        self.thread.0.iter().for_each(|lingering| lingering.thread().unpark());
         let first = answer.await.map_err(|_| Unrecorded::Failed)??;
         Ok((first.0..).zip(values).map(|(index, value)| Recorded { index: RecordIndex(index), value }).collect())
     }
@@ -115,6 +118,7 @@ impl From<Unrecorded> for Refusal {
 fn run(mut home: Home, mut queue: mpsc::Receiver<Job>, metrics: &Metrics) {
     let mut jobs = Vec::new();
     while queue.blocking_recv_many(&mut jobs, QUEUE) > 0 {
+        linger(&mut jobs, &mut queue);
         let started = Instant::now();
         let written = home.store.write(&home.keys.log, |writer| {
             let firsts = jobs.iter().map(|job| append(writer, job)).collect::<Result<Vec<_>, _>>()?;
@@ -135,6 +139,14 @@ fn run(mut home: Home, mut queue: mpsc::Receiver<Job>, metrics: &Metrics) {
             // A caller that has hung up needs no answer.
             let _ = job.reply.send(first);
         }
+    }
+}
+
+fn linger(jobs: &mut Vec<Job>, queue: &mut mpsc::Receiver<Job>) {
+    let started = Instant::now();
+    while jobs.len() < QUEUE && jobs.iter().all(|job| job.reply.is_closed()) && started.elapsed() < LINGER {
+        thread::park_timeout(LINGER.saturating_sub(started.elapsed()));
+        jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE));
     }
 }
 
