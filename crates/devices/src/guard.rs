@@ -176,11 +176,9 @@ impl Post {
         }
     }
 
-    /// Notices a broker that stops checking logins while no new client comes.
     async fn probe(&self) {
         loop {
-            // The link tells of a broker that is down.
-            let _ = self.broker.checks_logins().await;
+            self.broker.recheck_logins().await;
             sleep(PULSE).await;
         }
     }

@@ -13,14 +13,13 @@ use tokio::time::timeout;
 use super::client::{Client, Need, Will};
 use super::publishes::ALIASES;
 use super::relay::Relay;
-use super::transport::{self, Origin};
+use super::transport::{self, CONNECT_BYTES, Origin};
 use super::{GRACE, Post};
 use crate::broker::{Upstream, View};
 use crate::wire::{Body, Connack, Connect, Fault, Packet, Pipe, Publish, Version, code, property};
 
 /// For TLS, WebSocket and CONNECT together.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-const CONNECT_BYTES: usize = 64 * 1024;
 /// A user name this long, with the prefix of tokens, is a token in the wrong field.
 const TOKEN_BYTES: usize = 40;
 
@@ -71,12 +70,7 @@ impl From<Refusal> for Denial {
 
 /// Fails with the cause, unless the client just went away.
 pub(super) async fn admit(post: &Post, stream: TcpStream) -> Result<Relay<'_>, Option<String>> {
-    let greeting = async {
-        let (mut near, origin) = transport::open(post, stream).await?;
-        let connect = near.next(CONNECT_BYTES).await?;
-        Ok::<_, io::Error>((near, origin, connect))
-    };
-    let (mut near, origin, bytes) = match timeout(HANDSHAKE_TIME, greeting).await {
+    let (mut near, origin, bytes) = match timeout(HANDSHAKE_TIME, transport::greet(post, stream)).await {
         Ok(Ok(greeting)) => greeting,
         Ok(Err(error)) => return Err((error.kind() != io::ErrorKind::UnexpectedEof).then(|| error.to_string())),
         Err(_) => return Err(Some("no CONNECT came in time".into())),

@@ -137,13 +137,15 @@ impl Client {
     /// Whether it could connect now as it did.
     pub(super) fn check_standing(&self, post: &Post, view: &View) -> Result<(), Fault> {
         let credential = &self.party.credential;
-        let believed = post.broker.logins.last() == Some(true);
+        let believed = post.broker.logins.last();
         let cause = match self.will.as_ref().map(|will| self.need_for_will(post, view, will)) {
             _ if self.has_token() && post.broker.gateway.subject(&view.snapshot, credential).is_err() => {
                 "the token is revoked or expired"
             }
-            _ if matches!(credential, Credential::Login(_)) && !believed => "user names are no longer believed",
-            _ if self.disbelieved && believed => "user names are believed now; connect again",
+            _ if matches!(credential, Credential::Login(_)) && believed == Some(false) => {
+                "user names are no longer believed"
+            }
+            _ if self.disbelieved && believed == Some(true) => "user names are believed now; connect again",
             Some(Need::Barred(..)) => "the will is no longer allowed",
             _ => return Ok(()),
         };
