@@ -1,0 +1,12 @@
+//! The MQTT guard, through the real `hearthgate` and before a real Mosquitto.
+#![cfg(test)]
+
+mod client;
+mod commands;
+mod faults;
+mod identity;
+mod link;
+mod protocol;
+mod reading;
+mod site;
+mod transports;
