@@ -26,9 +26,7 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) fn new(setup: &Setup, policies: usize) -> anyhow::Result<Self> {
-        let program = setup.hearthgate.clone().unwrap_or(std::env::current_exe()?.with_file_name("hearthgate"));
-        let program = fs::canonicalize(&program)
-            .with_context(|| format!("cannot find {}; build it, or see --hearthgate", program.display()))?;
+        let program = program(setup.hearthgate.as_deref())?;
         let (folder, workload) = (setup.scratch()?, Workload::new(setup, policies)?);
         fs::write(folder.path().join("schema.cedarschema"), &workload.schema)?;
         fs::write(folder.path().join("policies.cedar"), &workload.policies)?;
@@ -87,7 +85,7 @@ impl Gateway {
 
     /// The entries in the log, by its signed checkpoint.
     pub(crate) fn records(&self) -> anyhow::Result<u64> {
-        Ok(self.output("log checkpoint")?.lines().nth(1).context("the checkpoint has no size")?.parse()?)
+        records(&self.program, self.folder.path())
     }
 
     /// Of every file in the home.
@@ -98,25 +96,45 @@ impl Gateway {
     /// How long a command takes when nothing reads its output.
     pub(crate) fn time(&self, arguments: &str) -> anyhow::Result<Duration> {
         let started = Instant::now();
-        self.finish(arguments, Stdio::null())?;
+        let mut command = self.command(arguments);
+        command.stdout(Stdio::null());
+        finish(command)?;
         Ok(started.elapsed())
     }
 
     fn output(&self, arguments: &str) -> anyhow::Result<String> {
-        self.finish(arguments, Stdio::piped())
-    }
-
-    fn finish(&self, arguments: &str, stdout: Stdio) -> anyhow::Result<String> {
-        let output = self.command(arguments).stdout(stdout).output()?;
-        ensure!(output.status.success(), "hearthgate {arguments}: {}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?)
+        finish(self.command(arguments))
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(&self.program);
-        command.current_dir(self.folder.path()).args(["--dir", HOME]).args(arguments.split(' '));
-        command
+        command(&self.program, self.folder.path(), arguments)
     }
+}
+
+/// The `hearthgate` that was named, or the one beside this program.
+pub(crate) fn program(named: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let program = named.map_or(std::env::current_exe()?.with_file_name("hearthgate"), Into::into);
+    fs::canonicalize(&program)
+        .with_context(|| format!("cannot find {}; build it, or see --hearthgate", program.display()))
+}
+
+/// A command on the home in a temporary folder.
+pub(crate) fn command(program: &Path, folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).args(["--dir", HOME]).args(arguments.split(' '));
+    command
+}
+
+/// The output of a command that must succeed.
+pub(crate) fn finish(mut command: Command) -> anyhow::Result<String> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+pub(crate) fn records(program: &Path, folder: &Path) -> anyhow::Result<u64> {
+    let checkpoint = finish(command(program, folder, "log checkpoint"))?;
+    Ok(checkpoint.lines().nth(1).context("the checkpoint has no size")?.parse()?)
 }
 
 fn bytes_under(path: &Path) -> anyhow::Result<u64> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod gateway;
+mod guard;
 mod load;
 mod opa;
 mod process;
@@ -10,6 +11,7 @@ mod workload;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use clap::{Parser, Subcommand};
 use serde::Serialize;
@@ -29,6 +31,8 @@ struct Arguments {
 enum Command {
     /// Rate, latency, processor time, memory and disk of the API, beside OPA
     Bench(bench::Bench),
+    /// Rate, delay and memory of the MQTT guard, beside Mosquitto alone
+    Guard(guard::Guard),
     /// What a very long log costs
     Scale(scale::Scale),
 }
@@ -37,6 +41,7 @@ fn main() -> anyhow::Result<()> {
     let Arguments { json, command } = Arguments::parse();
     match command {
         Command::Bench(bench) => print(&bench.run()?, json),
+        Command::Guard(guard) => print(&guard.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
     }
 }
@@ -44,6 +49,11 @@ fn main() -> anyhow::Result<()> {
 fn print(report: &(impl Serialize + Display), json: bool) -> anyhow::Result<()> {
     let text = if json { serde_json::to_string_pretty(report)? } else { report.to_string() };
     Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+}
+
+/// A temporary folder under `parent`, or under the system's.
+fn scratch(parent: Option<&Path>) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("hearthgate-lab-").tempdir_in(parent.map_or_else(std::env::temp_dir, Into::into))
 }
 
 /// The middle value, or the mean of the middle two. Of no values it is not a number.

@@ -34,8 +34,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) fn scratch(&self) -> anyhow::Result<tempfile::TempDir> {
-        let parent = self.scratch.clone().unwrap_or_else(std::env::temp_dir);
-        Ok(tempfile::Builder::new().prefix("hearthgate-lab-").tempdir_in(parent)?)
+        Ok(crate::scratch(self.scratch.as_deref())?)
     }
 }
 

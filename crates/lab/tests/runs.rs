@@ -8,7 +8,7 @@ use serde_json::Value;
 fn lab(arguments: &str) -> Value {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hearthgate-lab"));
     command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
-    let output = command.args(arguments.split(' ')).args(["--requests", "2000", "--json"]).output().unwrap();
+    let output = command.args(arguments.split(' ')).arg("--json").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -16,7 +16,7 @@ fn lab(arguments: &str) -> Value {
 #[test]
 #[ignore = "needs opa and ../shared/bench"]
 fn opa_and_the_gateway_agree_on_every_request_and_record_each() {
-    let report = lab("bench --seconds 1 --rounds 1 --policies 100");
+    let report = lab("bench --requests 2000 --seconds 1 --rounds 1 --policies 100");
     assert!((0.3..0.7).contains(&report["allowed_share"].as_f64().unwrap()), "{report}");
     assert_eq!(report["large"]["name"], "hearthgate, 100 policies");
     for contender in ["hearthgate", "opa", "large", "batch"] {
@@ -27,7 +27,15 @@ fn opa_and_the_gateway_agree_on_every_request_and_record_each() {
 #[test]
 #[ignore = "needs ../shared/bench"]
 fn record_takes_at_most_250_bytes() {
-    let full = &lab("scale --small 500 --records 10000")["full"];
+    let full = &lab("scale --requests 2000 --small 500 --records 10000")["full"];
     assert!(full["records"].as_u64().unwrap() >= 10_000, "{full}");
     assert!(full["bytes_per_record"].as_f64().unwrap() <= 250.0, "{full}");
+}
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn thousand_guarded_connections_add_at_most_32_mib() {
+    let report = lab("guard --rounds 1 --messages 2000");
+    assert_eq!(report["connections"], 1000);
+    assert!(report["connections_mib"].as_f64().unwrap() <= 32.0, "{report}");
 }

@@ -1,0 +1,83 @@
+//! Mosquitto, and before it a gateway with the starter rules, one plug and one resident.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
+
+use super::Guard;
+use crate::gateway;
+use crate::process::Process;
+
+pub(super) const DEVICE: &str = "plug";
+pub(super) const PERSON: &str = "ada";
+pub(super) const PASSWORD: &str = "lab";
+const GATEWAY: &str = "gateway";
+
+pub(super) struct Site {
+    /// Its address is the guard's.
+    pub(super) gateway: Process,
+    pub(super) broker: Process,
+    pub(super) folder: TempDir,
+    program: PathBuf,
+}
+
+impl Site {
+    pub(super) fn start(options: &Guard) -> anyhow::Result<Self> {
+        let program = gateway::program(options.hearthgate.as_deref())?;
+        let folder = crate::scratch(options.scratch.as_deref())?;
+        let broker = mosquitto(&options.mosquitto, folder.path())?;
+        let command = |arguments: &str| gateway::command(&program, folder.path(), arguments);
+        gateway::finish(command("init"))?;
+        gateway::finish(command(&format!("user add {PERSON} --role resident")))?;
+        gateway::finish(command(&format!("device add --dialect tasmota --topic plug --kind plug {DEVICE}")))?;
+
+        let errors = folder.path().join("serve.log");
+        let upstream = broker.address;
+        let child =
+            command(&format!("serve --listen 127.0.0.1:0 --mqtt-listen 127.0.0.1:0 --mqtt-upstream {upstream}"))
+                .envs([("HEARTHGATE_MQTT_USERNAME", GATEWAY), ("HEARTHGATE_MQTT_PASSWORD", PASSWORD)])
+                .stdout(Stdio::piped())
+                .stderr(File::create(&errors)?)
+                .spawn()?;
+        let mut gateway = Process { child, address: upstream };
+        let mut lines = BufReader::new(gateway.child.stdout.as_mut().context("no pipe")?).lines().map_while(Result::ok);
+        let address = lines.find_map(|line| line.strip_prefix("guarding MQTT on ")?.parse().ok());
+        let why = || format!("the gateway did not start: {}", fs::read_to_string(&errors).unwrap_or_default());
+        gateway.address = address.with_context(why)?;
+        Ok(Self { gateway, broker, folder, program })
+    }
+
+    /// The entries in the log.
+    pub(super) fn records(&self) -> anyhow::Result<u64> {
+        gateway::records(&self.program, self.folder.path())
+    }
+}
+
+/// It drops no message however long the queue, and sends each at once, which is its quickest.
+fn mosquitto(program: &Path, folder: &Path) -> anyhow::Result<Process> {
+    let passwords = folder.join("passwords");
+    fs::write(&passwords, [GATEWAY, PERSON, DEVICE].map(|user| format!("{user}:{PASSWORD}\n")).concat())?;
+    let hashed = Command::new("mosquitto_passwd").arg("-U").arg(&passwords).status();
+    ensure!(hashed.context("cannot run mosquitto_passwd; install Mosquitto")?.success(), "mosquitto_passwd failed");
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    // Started as root, it would otherwise become a user who cannot read this folder.
+    let settings = format!(
+        "log_dest none\nlistener {} 127.0.0.1\npassword_file {}\nuser root\nmax_queued_messages 0\nset_tcp_nodelay true\n",
+        address.port(),
+        passwords.display()
+    );
+    fs::write(folder.join("mosquitto.conf"), settings)?;
+    let child = Command::new(program).arg("-c").arg(folder.join("mosquitto.conf")).spawn();
+    let child = child.with_context(|| format!("cannot run {}; see --mosquitto", program.display()))?;
+    let broker = Process { child, address };
+    let listens = |_| TcpStream::connect(address).inspect_err(|_| sleep(Duration::from_millis(20))).is_ok();
+    ensure!((0..250).any(listens), "Mosquitto did not start");
+    Ok(broker)
+}
