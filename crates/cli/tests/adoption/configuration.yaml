@@ -2,6 +2,7 @@ homeassistant:
   unit_system: metric
   time_zone: UTC
 api:
+config:
 websocket_api:
 demo:
 input_boolean:

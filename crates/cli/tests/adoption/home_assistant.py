@@ -1,7 +1,7 @@
 """Runs Home Assistant core on loopback: hass-python home_assistant.py DIR PORT [CERTIFICATE KEY]
 
 It loads only what DIR/configuration.yaml names. Once it has started, it prints a long-lived token.
-Tokens stay good across restarts on the same DIR.
+Tokens stay good across restarts on the same DIR. DIR/mqtt.json, if it is there, sets up the MQTT integration.
 """
 
 import asyncio
@@ -11,13 +11,16 @@ import logging
 import pathlib
 import sys
 
-from homeassistant import bootstrap, config, core, loader
+from homeassistant import bootstrap, config, config_entries, core, loader
 from homeassistant.auth.models import TOKEN_TYPE_LONG_LIVED_ACCESS_TOKEN
 from homeassistant.components.http import config as http_config
 from homeassistant.const import EVENT_HOMEASSISTANT_STARTED
 
 
 def stay_on_loopback(event, arguments):
+    # The MQTT client binds like this before it connects.
+    if event == "socket.bind" and arguments[1] == ("", 0):
+        return
     if event in ("socket.bind", "socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
         host = arguments[1][0]
     elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
@@ -52,7 +55,17 @@ async def token(hass):
         token_type=TOKEN_TYPE_LONG_LIVED_ACCESS_TOKEN,
         access_token_expiration=datetime.timedelta(days=1),
     )
+    # Home Assistant saves lazily, and a test may kill it at any time.
+    await hass.auth._store._store.async_save(hass.auth._store._data_to_save())
     return hass.auth.async_create_access_token(refresh)
+
+
+async def add_mqtt(hass, data):
+    entry = config_entries.ConfigEntry(
+        domain="mqtt", title="mqtt", source="user", data=data, options={}, version=2, minor_version=1,
+        unique_id=None, discovery_keys={}, subentries_data=None,
+    )
+    await hass.config_entries.async_add(entry)
 
 
 async def main(folder, port, *tls):
@@ -62,6 +75,8 @@ async def main(folder, port, *tls):
     hass.config.skip_pip = True
     bootstrap.DEFAULT_INTEGRATIONS.clear()
     await bootstrap.async_from_config_dict(await config.async_hass_config_yaml(hass), hass)
+    if (mqtt := pathlib.Path(folder, "mqtt.json")).exists():
+        await add_mqtt(hass, {"protocol": "5", **json.loads(mqtt.read_text())})
     # The first user becomes the owner, and the gateway must need no such rights.
     if not await hass.auth.async_get_users():
         await hass.auth.async_create_user("owner")

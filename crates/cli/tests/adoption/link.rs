@@ -1,14 +1,16 @@
 //! The link to real Home Assistant: signing in, and its entities as proposals.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::doctor::finding;
-use crate::servers::HomeAssistant;
-use crate::support::{Home, says};
+use crate::servers::{HomeAssistant, Mosquitto, publish};
+use crate::support::{Home, eventually, free_port, says};
 
 #[test]
 fn token_must_be_there_and_private() {
@@ -57,4 +59,45 @@ fn private_certificate_is_trusted_only_through_its_authority() {
     let home = server.home("authority = 'ca.pem'");
     home.write("ca.pem", &authority.pem());
     says(&home.run("device discover"), "homeassistant lock.front_door");
+}
+
+#[test]
+fn server_that_is_not_home_assistant_never_gets_the_token() {
+    for greeting in ["{\"type\":\"hello\"}", "[]", "<html>"] {
+        let (listener, home) = (TcpListener::bind("127.0.0.1:0").unwrap(), Home::new());
+        home.configure(&format!("[home_assistant]\nurl = 'http://{}'", listener.local_addr().unwrap()));
+        home.write("keys/home-assistant.token", "secret");
+        let server = std::thread::spawn(move || {
+            let mut socket = tungstenite::accept(listener.accept().unwrap().0).unwrap();
+            socket.send(Message::text(greeting)).unwrap();
+            socket.read().ok()
+        });
+        says(&home.fail("device discover"), "it does not speak Home Assistant's WebSocket API");
+        assert_eq!(server.join().unwrap(), None);
+    }
+}
+
+#[test]
+#[ignore = "needs Home Assistant and mosquitto"]
+fn its_own_mqtt_integration_works_through_the_guard() {
+    let (broker, guard) = (Mosquitto::start(&["homeassistant", "kettle"], None), free_port());
+    let announcement =
+        json!({ "name": "Kettle", "uniq_id": "k", "cmd_t": "cmnd/kettle/POWER", "stat_t": "stat/kettle/POWER" });
+    broker.retain("homeassistant/switch/kettle/config", &announcement.to_string());
+    let mut server = HomeAssistant::start(&[]);
+    let home = server.home(&format!("[mqtt]\nlisten = '127.0.0.1:{guard}'\nupstream = '127.0.0.1:{}'", broker.port));
+    home.run("device discover --accept kettle");
+    home.run("user add homeassistant --role owner");
+    let _serve = home.serve();
+    server.use_mqtt(guard);
+    eventually("the device's state reaches Home Assistant", || {
+        assert!(publish(guard, "kettle", &["-t", "stat/kettle/POWER", "-m", "ON"]));
+        server.entity("switch.kettle")["state"] == "on"
+    });
+    server.call("switch", "turn_off", json!({ "entity_id": "switch.kettle" }));
+    eventually("its command is recorded", || {
+        home.run("log search --outcome allow").contains("homeassistant switchOff kettle")
+    });
+    assert_eq!(home.run("log search --outcome deny"), "");
+    says(&home.run("device discover --skipped"), "it is an MQTT device, and is registered by its topic");
 }

@@ -83,6 +83,14 @@ impl HomeAssistant {
         server
     }
 
+    /// Restarts it with its MQTT integration, which signs in at this port as `homeassistant`.
+    pub(crate) fn use_mqtt(&mut self, port: u16) {
+        self.stop();
+        let login = json!({ "broker": "127.0.0.1", "port": port, "username": "homeassistant", "password": "homeassistant-test" });
+        fs::write(self.folder.path().join("mqtt.json"), login.to_string()).unwrap();
+        self.resume();
+    }
+
     pub(crate) fn stop(&mut self) {
         self.process = None;
     }
@@ -121,7 +129,7 @@ impl HomeAssistant {
 
     pub(crate) fn entity(&self, id: &str) -> Value {
         let states = self.ask(json!({ "type": "get_states" }));
-        states.as_array().unwrap().iter().find(|state| state["entity_id"] == id).unwrap().clone()
+        states.as_array().unwrap().iter().find(|state| state["entity_id"] == id).cloned().unwrap_or_default()
     }
 
     pub(crate) fn call(&self, domain: &str, service: &str, data: Value) {
@@ -130,7 +138,8 @@ impl HomeAssistant {
 
     pub(crate) fn notifications(&self) -> Vec<String> {
         let all = self.ask(json!({ "type": "persistent_notification/get" }));
-        let ours = all.as_array().unwrap().iter().filter(|one| one["title"].as_str().unwrap().starts_with("hearthgate"));
-ours.map(|one| one["message"].as_str().unwrap().into()).collect()
+        let ours =
+            all.as_array().unwrap().iter().filter(|one| one["title"].as_str().unwrap().starts_with("hearthgate"));
+        ours.map(|one| one["message"].as_str().unwrap().into()).collect()
     }
 }
