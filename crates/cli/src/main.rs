@@ -1,6 +1,7 @@
 //! `hearthgate`: arguments and output.
 
 mod act;
+mod certificate;
 mod check;
 mod control;
 mod demo;
@@ -87,6 +88,9 @@ enum Command {
     /// Tokens for the API
     #[command(subcommand)]
     Token(token::Command),
+    /// Certificates for devices and services
+    #[command(subcommand)]
+    Certificate(certificate::Command),
     /// Say why a request, or a recorded one, ends as it does
     Explain(explain::Explain),
     /// Decide requests from a file, with no home and no record
@@ -132,6 +136,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Hold(command) => command.run(place, out),
         Command::Mosquitto(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
+        Command::Certificate(command) => command.run(place, out),
         Command::Explain(explain) => explain.run(place, out),
         Command::Check(check) => check.run(out),
         Command::Log(command) => command.run(place, out),

@@ -1,12 +1,14 @@
 //! `hearthgate token`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::PathBuf;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::anyhow;
 use hearthgate_contracts::Change;
 use hearthgate_contracts::certificates::{self, Scope};
+use hearthgate_gateway::Home;
 use hearthgate_types::{Direction, EntityId};
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{IntoDeserializer, value};
 
@@ -28,24 +30,11 @@ pub(crate) enum Command {
         #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
         expires: String,
     },
-    /// Make a client certificate for the MQTT guard, and write it and its key to NAME.crt and NAME.key
-    Certificate {
-        name: String,
-        /// The user that it acts as
-        #[arg(long, value_name = "USER")]
-        subject: String,
-        /// When it stops working
-        #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
-        expires: String,
-        /// The folder for the two files
-        #[arg(long, value_name = "DIR", default_value = ".")]
-        out: PathBuf,
-    },
     /// List the tokens
     List,
     /// Print one token, without its secret
     Show { name: String },
-    /// Stop accepting a token or a certificate
+    /// Stop accepting a token
     #[command(alias = "remove")]
     Revoke { name: String },
 }
@@ -63,26 +52,11 @@ impl Command {
                 output::note(format_args!("record {}: {}", made.record, made.what));
                 Ok(writeln!(out, "{secret}")?)
             }
-            Self::Certificate { name, subject, expires, out: folder } => {
-                ensure!(!name.contains('/'), "the name goes into a file name, so it cannot hold a slash");
-                let paths = ["crt", "key"].map(|ending| folder.join(format!("{name}.{ending}")));
-                ensure!(folder.is_dir(), "{}: there is no such folder", folder.display());
-                if let Some(path) = paths.iter().find(|path| path.exists()) {
-                    bail!("{}: the file exists already", path.display());
-                }
-                let expires = when(&home, "--expires", &expires, Direction::Future)?.end;
-                let subject = EntityId::from_typed(&subject, EntityId::USER);
-                let (identity, made) = home.create_certificate(&place.by, &name, subject, expires)?;
-                identity.save(&paths[0], &paths[1])?;
-                output::committed(out, &made)?;
-                Ok(writeln!(out, "Wrote {} and {}.", paths[0].display(), paths[1].display())?)
-            }
             Self::List => {
                 let rows = tokens.into_iter().map(|token| {
-                    let scopes: Vec<_> = token.scopes.iter().map(Scope::to_string).collect();
-                    let subject = token.subject.map_or("anyone".into(), |it| output::short(&it, EntityId::USER));
-                    let expired = if token.expires <= home.clock().now() { " (expired)" } else { "" };
-                    [token.name.into(), scopes.join(","), subject, output::local(token.expires, home.zone()) + expired]
+                    let [scopes, subject, expires] =
+                        columns(&home, &token.scopes, token.subject.as_ref(), token.expires);
+                    [token.name.into(), scopes, subject, expires]
                 });
                 Ok(output::table(out, ["name", "scopes", "asks as", "expires"], rows)?)
             }
@@ -95,6 +69,19 @@ impl Command {
     }
 }
 
-fn scope(text: &str) -> Result<Scope, value::Error> {
+/// A credential's scopes, subject and end, for a table.
+pub(crate) fn columns(
+    home: &Home,
+    scopes: &BTreeSet<Scope>,
+    subject: Option<&EntityId>,
+    expires: Timestamp,
+) -> [String; 3] {
+    let scopes: Vec<_> = scopes.iter().map(Scope::to_string).collect();
+    let subject = subject.map_or("anyone".into(), |it| output::short(it, EntityId::USER));
+    let expired = if expires <= home.clock().now() { " (expired)" } else { "" };
+    [scopes.join(","), subject, output::local(expires, home.zone()) + expired]
+}
+
+pub(crate) fn scope(text: &str) -> Result<Scope, value::Error> {
     Scope::deserialize(text.into_deserializer())
 }

@@ -1,4 +1,6 @@
-//! Who may sign changes, and the tokens that callers hold.
+//! Who may sign changes, and the tokens and certificates that callers hold.
+
+pub mod holders;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -21,10 +23,8 @@ pub const PREFIX: &str = "token/";
 pub struct Token {
     /// The name that records show.
     pub name: SmolStr,
-    /// The SHA-256 of the secret, or of the client certificate.
+    /// The SHA-256 of the secret.
     pub hash: Bytes<32>,
-    /// Whether it is a client certificate. A certificate is public, so it must not pass for a secret.
-    pub certificate: bool,
     /// What it is good for.
     pub scopes: BTreeSet<Scope>,
     /// The one subject that it may ask as, if it is tied to one.
@@ -35,7 +35,7 @@ pub struct Token {
     pub expires: Timestamp,
 }
 
-/// One use of a token.
+/// One use of a token or a certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
@@ -95,15 +95,8 @@ pub(crate) fn issue(state: &dyn State, token: &Token, time: Timestamp, out: &mut
     if token.expires <= time {
         return Err(fault("it would have expired already").into());
     }
-    if token.subject.is_some() && token.scopes.contains(&Scope::Audit) {
-        return Err(fault("a token tied to one subject cannot audit everyone's records").into());
-    }
-    if token.subject.is_none() && token.scopes.contains(&Scope::Act) {
-        return Err(fault("a token that acts must be tied to one subject").hint("add --subject USER").into());
-    }
-    let scopes: Vec<_> = token.scopes.iter().map(Scope::to_string).collect();
-    let tie = token.subject.as_ref().map(|subject| format!(" as {subject}")).unwrap_or_default();
-    out.what = format!("create token {} to {}{tie}, until {:.0}", token.name, scopes.join(", "), token.expires);
+    let rights = describe_rights("token", &token.name, &token.scopes, token.subject.as_ref())?;
+    out.what = format!("create token {} to {rights}, until {:.0}", token.name, token.expires);
     out.about.extend(token.subject.clone());
     Ok(out.writes.put(key, token)?)
 }
@@ -117,8 +110,30 @@ pub(crate) fn revoke(state: &dyn State, name: &str, out: &mut Effects) -> Result
     Ok(())
 }
 
-/// Whether a stored value is a token tied to `subject`.
+/// Whether a stored value is a token or a certificate tied to `subject`.
 pub(crate) fn is_tied(key: &str, value: &[u8], subject: &EntityId) -> bool {
-    key.starts_with(PREFIX)
-        && serde_json::from_slice(value).is_ok_and(|token: Token| token.subject.as_ref() == Some(subject))
+    #[derive(Deserialize)]
+    struct Tie {
+        subject: Option<EntityId>,
+    }
+    (key.starts_with(PREFIX) || key.starts_with(holders::PREFIX))
+        && serde_json::from_slice(value).is_ok_and(|tie: Tie| tie.subject.as_ref() == Some(subject))
+}
+
+/// The rights in words, if they go together.
+fn describe_rights(
+    kind: &str,
+    name: &str,
+    scopes: &BTreeSet<Scope>,
+    subject: Option<&EntityId>,
+) -> Result<String, Problem> {
+    let fault = |cause| Problem::new(format_args!("{kind} {name}"), format_args!("a {kind} {cause}"));
+    if subject.is_some() && scopes.contains(&Scope::Audit) {
+        return Err(fault("tied to one subject cannot audit everyone's records"));
+    }
+    if subject.is_none() && scopes.contains(&Scope::Act) {
+        return Err(fault("that acts must be tied to one subject").hint("add --subject USER"));
+    }
+    let scopes: Vec<_> = scopes.iter().map(Scope::to_string).collect();
+    Ok(scopes.join(", ") + &subject.map(|subject| format!(" as {subject}")).unwrap_or_default())
 }

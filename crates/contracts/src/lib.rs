@@ -72,6 +72,10 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::RevokePass(name) => passes::revoke(state, name, out)?,
         Change::IssueToken(token) => certificates::issue(state, token, time, out)?,
         Change::RevokeToken(name) => certificates::revoke(state, name, out)?,
+        Change::IssueCertificate(holder) => certificates::holders::issue(state, holder, time, out)?,
+        Change::RenewCertificate(renewal) => certificates::holders::renew(state, renewal, time, out)?,
+        Change::RevokeCertificate(name) => certificates::holders::revoke(state, name, out)?,
+        Change::RevokeEarlierCertificates(name) => certificates::holders::revoke_earlier(state, name, out)?,
     }
     Ok(effects)
 }

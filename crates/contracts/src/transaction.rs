@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 
 use crate::StateError;
 use crate::certificates::Token;
+use crate::certificates::holders::{Holder, Renewal};
 use crate::devices::NewDevice;
 use crate::entities::Edit;
 use crate::resources::Resource;
@@ -29,7 +30,7 @@ pub enum Change {
     Add(Entity),
     /// Change part of an entity.
     Edit(Edit),
-    /// Remove an entity, with its address, tokens and passes.
+    /// Remove an entity, with its address, tokens, certificates and passes.
     Remove(EntityId),
     /// Add devices.
     AddDevices(Vec<NewDevice>),
@@ -47,6 +48,14 @@ pub enum Change {
     IssueToken(Token),
     /// Stop accepting a token.
     RevokeToken(SmolStr),
+    /// Accept a new holder's certificate.
+    IssueCertificate(Box<Holder>),
+    /// Accept another certificate of a holder.
+    RenewCertificate(Box<Renewal>),
+    /// Stop accepting all of a holder's certificates.
+    RevokeCertificate(SmolStr),
+    /// Stop accepting all but a holder's newest certificate.
+    RevokeEarlierCertificates(SmolStr),
 }
 
 /// A change, signed.

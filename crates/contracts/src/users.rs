@@ -12,6 +12,7 @@ pub fn concerns(key: &str, value: &[u8], person: &EntityId) -> bool {
 /// Removes what lets `person` in. Otherwise it would work again for the next person of that name.
 pub(crate) fn withdraw(state: &dyn State, person: &EntityId, out: &mut Effects) -> Result<usize, StateError> {
     let mut rows = state.scan(certificates::PREFIX)?;
+    rows.extend(state.scan(certificates::holders::PREFIX)?);
     rows.extend(state.scan(passes::PREFIX)?);
     rows.retain(|(key, value)| concerns(key, value, person));
     let count = rows.len();

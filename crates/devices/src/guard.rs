@@ -91,7 +91,7 @@ impl Guard {
         }
         let post = Post {
             broker: broker.shared.clone(),
-            tls: Tls::with_client_certificates(home, settings.listen.iter().map(SocketAddr::ip).collect())?,
+            tls: Tls::new(home, settings.listen.iter().map(SocketAddr::ip).collect())?,
             settings,
             parties: Parties::default(),
             unreleased: Unreleased::default(),

@@ -3,11 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hearthgate_types::{Bytes, Problem};
+use hearthgate_contracts::certificates::holders::{Certificate, Key};
+use hearthgate_types::Problem;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
 };
 
 use crate::HomeError;
@@ -15,7 +17,7 @@ use crate::keys::{self, create_file, read_private};
 
 const KEY: &str = "authority.key";
 
-/// Signs the gateway's certificates.
+/// Signs the certificates of the gateway and of its callers.
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
@@ -26,16 +28,10 @@ pub struct Identity {
     pub certificate: String,
     /// Its key.
     pub private_key: String,
-    pub(crate) fingerprint: Bytes<32>,
 }
 
-impl Identity {
-    /// Writes two new files. Only their owner can read the key's.
-    pub fn save(&self, certificate: &Path, private_key: &Path) -> Result<(), HomeError> {
-        create_file(private_key, &self.private_key, 0o600)?;
-        create_file(certificate, &self.certificate, 0o644)
-    }
-}
+/// A holder's key, as the signer takes it.
+struct Subject(Key);
 
 impl Authority {
     /// The authority's certificate, which clients must trust.
@@ -55,13 +51,29 @@ impl Authority {
     pub fn server(&self, names: Vec<String>, now: Timestamp) -> Result<Identity, HomeError> {
         let mut params = params(names, "hearthgate", now, 90)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        self.sign(params)
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(failed)?;
+        Ok(Identity { certificate: self.sign(params, &key)?.pem(), private_key: key.serialize_pem() })
     }
 
-    pub(crate) fn client(&self, name: &str, now: Timestamp, expires: Timestamp) -> Result<Identity, HomeError> {
-        let mut params = params(Vec::new(), name, now, now.duration_until(expires).as_hours() / 24 + 2)?;
+    /// Its own dates are whole days, and end after `expires`. The ledger's time is the one that counts.
+    pub(crate) fn client(
+        &self,
+        name: &str,
+        key: Key,
+        issued: Timestamp,
+        expires: Timestamp,
+    ) -> Result<Certificate, Problem> {
+        let mut params = params(Vec::new(), name, issued, issued.duration_until(expires).as_hours() / 24 + 2)?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        self.sign(params)
+        let signed = self.sign(params, &Subject(key))?;
+        Ok(Certificate {
+            hash: crate::caller::hash(signed.der()),
+            key,
+            issued,
+            expires,
+            renews: None,
+            pem: signed.pem(),
+        })
     }
 
     pub(crate) fn generate(home: &Path, now: Timestamp) -> Result<(), HomeError> {
@@ -69,18 +81,30 @@ impl Authority {
         let mut params = params(Vec::new(), &name, now, 30 * 365)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(failed)?;
         create_file(&home.join(keys::DIR).join(KEY), &key.serialize_pem(), 0o600)?;
         create_file(&Self::certificate_path(home), &params.self_signed(&key).map_err(failed)?.pem(), 0o644)
     }
 
-    fn sign(&self, mut params: CertificateParams) -> Result<Identity, HomeError> {
+    fn sign(&self, mut params: CertificateParams, key: &impl PublicKeyData) -> Result<rcgen::Certificate, Problem> {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        let key = KeyPair::generate().map_err(failed)?;
-        let certificate = params.signed_by(&key, &self.issuer).map_err(failed)?;
-        let fingerprint = crate::caller::hash(certificate.der());
-        Ok(Identity { certificate: certificate.pem(), private_key: key.serialize_pem(), fingerprint })
+        // The default comes from the key, so a renewal would repeat it.
+        params.serial_number = Some(rand::random::<[u8; 16]>().to_vec().into());
+        params.signed_by(key, &self.issuer).map_err(failed)
+    }
+}
+
+impl PublicKeyData for Subject {
+    fn der_bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        match self.0 {
+            Key::Ed25519(_) => &PKCS_ED25519,
+            Key::P256(_) => &PKCS_ECDSA_P256_SHA256,
+        }
     }
 }
 

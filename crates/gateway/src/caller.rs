@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use hearthgate_contracts::certificates::holders::Holder;
 use hearthgate_contracts::certificates::{Scope, Token};
 use hearthgate_types::{Bytes, EntityId, Facts, Object, Request};
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::Refusal;
+use crate::{Refusal, Signed};
 
 /// What a caller presents, or what an edge vouches for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub enum Credential {
     Token(Bytes<32>),
     /// The hash of a client certificate whose key the caller has proved to hold.
     Certificate(Bytes<32>),
+    /// One request, signed with a certificate's key.
+    #[serde(skip)]
+    Signed(Arc<Signed>),
     /// A user name that the broker accepted.
     Login(SmolStr),
     /// An MQTT client whose name is not known or not believed. It asks as `User::"mqtt:anonymous"`.
@@ -39,6 +43,7 @@ pub enum Credential {
 impl Credential {
     /// What every token's secret starts with.
     pub const TOKEN_PREFIX: &str = "hg_";
+    pub(crate) const UNKNOWN_CERTIFICATE: Refusal = Refusal::Unknown("the certificate is unknown or revoked");
 
     /// The credential of whoever holds this secret.
     pub fn token(secret: &[u8]) -> Self {
@@ -50,8 +55,12 @@ impl Credential {
         Self::Certificate(hash(der))
     }
 
-    pub(crate) fn of(token: &Token) -> Self {
-        if token.certificate { Self::Certificate(token.hash) } else { Self::Token(token.hash) }
+    /// What is left of it when its request is over.
+    pub(crate) fn lasting(&self) -> Self {
+        match self {
+            Self::Signed(signed) => Self::Certificate(signed.certificate),
+            other => other.clone(),
+        }
     }
 }
 
@@ -66,43 +75,68 @@ pub(crate) struct Caller {
     pub(crate) subject: Option<EntityId>,
     /// Records from before this are of an earlier caller with the same name.
     pub(crate) since: Timestamp,
+    /// The request, if it is a signed one.
+    pub(crate) signed: Option<Arc<Signed>>,
     expires: Timestamp,
     scopes: BTreeSet<Scope>,
 }
 
 impl Caller {
     pub(crate) fn holding(token: Token) -> Self {
-        let factor = if token.certificate { "certificate" } else { "token" };
         let Token { name, subject, created: since, expires, scopes, .. } = token;
-        Self {
-            name: format_smolstr!("{factor}:{name}"),
-            auth: Facts::auth(&[factor], false),
-            subject,
-            since,
-            expires,
-            scopes,
-        }
+        let (name, auth) = (format_smolstr!("token:{name}"), Facts::auth(&["token"], false));
+        Self { name, auth, subject, since, signed: None, expires, scopes }
+    }
+
+    /// One for each of a holder's certificates, which differ only in when they end.
+    pub(crate) fn certified(holder: &Holder) -> impl Iterator<Item = (Credential, Arc<Self>)> {
+        holder.certificates().map(|certificate| {
+            let caller = Self {
+                name: format_smolstr!("certificate:{}", holder.name),
+                auth: Facts::auth(&["certificate"], false),
+                subject: holder.subject.clone(),
+                since: holder.created,
+                signed: None,
+                expires: certificate.expires,
+                scopes: holder.scopes.clone(),
+            };
+            (Credential::Certificate(certificate.hash), Arc::new(caller))
+        })
     }
 
     /// The caller, if the credential is one that an edge vouches for.
     pub(crate) fn vouched(credential: &Credential) -> Option<Self> {
         let (name, factors, subject): (SmolStr, &[&str], _) = match credential {
-            Credential::Token(_) | Credential::Certificate(_) => return None,
+            Credential::Token(_) | Credential::Certificate(_) | Credential::Signed(_) => return None,
             Credential::Login(user) => ("mqtt".into(), &["broker"], EntityId::user(user.clone())),
             Credential::Anonymous => ("mqtt".into(), &[], EntityId::user("mqtt:anonymous")),
             Credential::Local { by, subject } => (by.clone(), &["local"], subject.clone()),
         };
         let (auth, scopes) = (Facts::auth(factors, false), [Scope::Act].into());
-        Some(Self { name, auth, subject: Some(subject), since: Timestamp::MAX, expires: Timestamp::MAX, scopes })
+        Some(Self {
+            name,
+            auth,
+            subject: Some(subject),
+            since: Timestamp::MAX,
+            signed: None,
+            expires: Timestamp::MAX,
+            scopes,
+        })
     }
 
     /// With no scope named, any will do.
     pub(crate) fn admit(&self, scope: Option<Scope>, now: Timestamp) -> Result<(), Refusal> {
         if now >= self.expires {
-            return Err(Refusal::Unknown("the token has expired"));
+            return Err(Refusal::Unknown(if self.kind() == "token" {
+                "the token has expired"
+            } else {
+                "the certificate has expired"
+            }));
         }
         match scope {
-            Some(scope) if !self.has(scope) => Err(Refusal::Forbidden(format!("the token lacks the scope {scope}"))),
+            Some(scope) if !self.has(scope) => {
+                Err(Refusal::Forbidden(format!("the {} lacks the scope {scope}", self.kind())))
+            }
             _ => Ok(()),
         }
     }
@@ -112,7 +146,7 @@ impl Caller {
     }
 
     pub(crate) fn actor(&self) -> Result<&EntityId, Refusal> {
-        self.subject.as_ref().ok_or_else(|| Refusal::Forbidden("the token is not tied to a subject".into()))
+        self.subject.as_ref().ok_or_else(|| Refusal::Forbidden(format!("the {} is not tied to a subject", self.kind())))
     }
 
     /// A caller tied to a subject asks only as that subject, and is not believed about
@@ -121,13 +155,17 @@ impl Caller {
         let Some(subject) = &self.subject else { return Ok(request) };
         if request.subject.entity != *subject {
             tracing::warn!(caller = %self.name, "refused a request made as another subject");
-            return Err(Refusal::Forbidden(format!("the token may ask only as {subject}")));
+            return Err(Refusal::Forbidden(format!("the {} may ask only as {subject}", self.kind())));
         }
         if !(request.subject.properties.is_empty() && request.resource.properties.is_empty()) {
             request.to_mut().subject.properties.clear();
             request.to_mut().resource.properties.clear();
         }
         Ok(request)
+    }
+
+    fn kind(&self) -> &'static str {
+        if self.name.starts_with("certificate:") { "certificate" } else { "token" }
     }
 }
 

@@ -16,6 +16,7 @@ use crate::live::Live;
 use crate::metrics::Metrics;
 use crate::recorder::{Recorder, Terms, Unrecorded};
 use crate::report::Awaited;
+use crate::signed::UnderWay;
 use crate::snapshot::{Latest, Snapshot};
 use crate::upkeep::Upkeep;
 use crate::{Clock, Credential, Home, HomeError, Recorded, Refusal, Settings};
@@ -28,6 +29,7 @@ pub struct Gateway {
     pub(crate) live: Live,
     pub(crate) floods: Floods,
     pub(crate) awaited: Awaited,
+    pub(crate) under_way: UnderWay,
     pub(crate) metrics: Arc<Metrics>,
     /// For reading proofs and holds.
     pub(crate) home: Arc<Mutex<Home>>,
@@ -74,6 +76,7 @@ impl Gateway {
             live: Live::default(),
             floods: Floods::default(),
             awaited: Awaited::default(),
+            under_way: UnderWay::default(),
             parking: tokio::sync::Mutex::default(),
             latest,
             metrics,
@@ -130,15 +133,15 @@ impl Gateway {
         }
     }
 
-    /// Checks a credential, so that an edge need not read a stranger's request.
-    pub async fn admit(&self, credential: &Credential, scope: Scope) -> Result<(), Refusal> {
-        self.identify(credential, scope, self.clock.now()).await.map(drop)
+    /// Checks a credential, so that an edge need not read a stranger's request. With no scope, any will do.
+    pub async fn admit(&self, credential: &Credential, scope: impl Into<Option<Scope>>) -> Result<(), Refusal> {
+        self.identify(credential, scope.into(), self.clock.now()).await.map(drop)
     }
 
     /// Who is it, and what are the facts?
     pub(crate) async fn attempt(&self, credential: &Credential, scope: Scope) -> Result<Attempt, Refusal> {
         let now = self.clock.now();
-        let (snapshot, caller) = self.identify(credential, scope, now).await?;
+        let (snapshot, caller) = self.identify(credential, Some(scope), now).await?;
         Ok(Attempt { facts: snapshot.facts(&caller.auth, now, &self.live), snapshot, caller, now })
     }
 
@@ -150,8 +153,12 @@ impl Gateway {
         terms: Terms,
         entries: Vec<(Leaf, T)>,
     ) -> Result<Option<Vec<Recorded<T>>>, Refusal> {
-        match self.recorder.record(Terms { state: Some(attempt.snapshot.state), ..terms }, entries).await {
-            Ok(recorded) => Ok(Some(recorded)),
+        let nonce = attempt.caller.signed.as_ref().and_then(|signed| signed.unspent());
+        match self.recorder.record(Terms { state: Some(attempt.snapshot.state), nonce, ..terms }, entries).await {
+            Ok(recorded) => {
+                attempt.caller.signed.iter().for_each(|signed| signed.set_spent());
+                Ok(Some(recorded))
+            }
             Err(Unrecorded::Stale) => self.latest.reloaded().await.map(|_| None),
             Err(unrecorded) => Err(unrecorded.into()),
         }
@@ -160,17 +167,16 @@ impl Gateway {
     async fn identify(
         &self,
         credential: &Credential,
-        scope: Scope,
+        scope: Option<Scope>,
         now: Timestamp,
     ) -> Result<(Arc<Snapshot>, Arc<Caller>), Refusal> {
         let cached = self.latest.cached();
-        if let Ok(caller) = cached.identify(credential, Some(scope), now) {
+        if let Ok(caller) = cached.identify(credential, scope, now) {
             return Ok((cached, caller));
         }
         // The token may have been made a moment ago.
         let fresh = self.latest.fresh().await?;
-        let caller =
-            fresh.identify(credential, Some(scope), now).inspect_err(|_| _ = self.metrics.unauthenticated.inc())?;
+        let caller = fresh.identify(credential, scope, now).inspect_err(|_| _ = self.metrics.unauthenticated.inc())?;
         Ok((fresh, caller))
     }
 }

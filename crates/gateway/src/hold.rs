@@ -196,9 +196,9 @@ impl Gateway {
     ) -> Result<Option<Ruling>, Refusal> {
         let _one_at_a_time = self.parking.lock().await;
         let (subject, delivery) = (attempt.caller.actor()?, (command.delivery)());
-        let waiting = self.holds().await?;
+        let (credential, waiting) = (credential.lasting(), self.holds().await?);
         let own: Vec<_> = waiting.iter().filter(|hold| hold.subject == *subject).collect();
-        if let Some(&same) = own.iter().find(|hold| hold.delivery == delivery && hold.credential == *credential) {
+        if let Some(&same) = own.iter().find(|hold| hold.delivery == delivery && hold.credential == credential) {
             return Ok(Some(Ruling::Held { hold: Box::new(same.clone()), new: false }));
         }
         let first = decided.iter_mut().find(|it| it.verdict.outcome == Outcome::Hold).ok_or(Refusal::Unavailable)?;
@@ -215,7 +215,7 @@ impl Gateway {
             reason: first.verdict.reason.clone().unwrap_or_default(),
             expires: attempt.now.checked_add(wait).unwrap_or(Timestamp::MAX),
             delivery,
-            credential: credential.clone(),
+            credential,
         };
         let terms =
             Terms { park: Some(serde_json::to_string(&hold).map_err(|_| Refusal::Unavailable)?), ..Terms::default() };

@@ -16,7 +16,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use crate::keys::{self, Keys, create_file};
-use crate::{Authority, Clock, HomeError, Identity, Settings, caller, starter};
+use crate::{Authority, Clock, HomeError, Settings, caller, starter};
 
 const DATABASE: &str = "hearthgate.db";
 
@@ -181,25 +181,8 @@ impl Home {
         expires: Timestamp,
     ) -> Result<(String, Committed), HomeError> {
         let (secret, hash) = caller::new_secret();
-        let token =
-            Token { name: name.into(), hash, certificate: false, scopes, subject, created: self.clock.now(), expires };
+        let token = Token { name: name.into(), hash, scopes, subject, created: self.clock.now(), expires };
         Ok((secret, self.commit(by, Change::IssueToken(token))?))
-    }
-
-    /// Makes a client certificate with which `subject` can act through the MQTT guard. It is revoked as a token is.
-    pub fn create_certificate(
-        &mut self,
-        by: &str,
-        name: &str,
-        subject: EntityId,
-        expires: Timestamp,
-    ) -> Result<(Identity, Committed), HomeError> {
-        let created = self.clock.now();
-        let identity = Authority::load(&self.dir)?.client(name, created, expires)?;
-        let (hash, scopes) = (identity.fingerprint, [Scope::Act].into());
-        let token =
-            Token { name: name.into(), hash, certificate: true, scopes, subject: Some(subject), created, expires };
-        Ok((identity, self.commit(by, Change::IssueToken(token))?))
     }
 
     /// Addresses depend on this home's dialect settings, which the contracts do not see.

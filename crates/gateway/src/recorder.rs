@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use hearthgate_log::Leaf;
-use hearthgate_store::{StoreError, Writer};
+use hearthgate_store::{Nonce, StoreError, Writer};
 use hearthgate_types::RecordIndex;
 use tokio::sync::{mpsc, oneshot};
 
@@ -52,6 +52,8 @@ pub(crate) enum Unrecorded {
     Stale,
     /// The hold that they end has been ended by someone else. Nothing was written.
     Gone,
+    /// Their request's nonce was used before. Nothing was written.
+    Replayed,
     /// The disk failed. They may be on it all the same.
     Failed,
 }
@@ -71,6 +73,8 @@ pub(crate) struct Terms {
     pub(crate) park: Option<String>,
     /// A parked command to take away. Only one job can, so it runs at most once.
     pub(crate) release: Option<RecordIndex>,
+    /// The nonce of a signed request. Only one job can use it, so the request counts at most once.
+    pub(crate) nonce: Option<Nonce>,
 }
 
 struct Job {
@@ -109,6 +113,9 @@ impl From<Unrecorded> for Refusal {
     fn from(unrecorded: Unrecorded) -> Self {
         match unrecorded {
             Unrecorded::Gone => Self::Missing("no such command is waiting for this approver".into()),
+            Unrecorded::Replayed => {
+                Self::Unknown("the signature's nonce has been used, or its time is too old to tell")
+            }
             Unrecorded::Stale | Unrecorded::Failed => Self::Unavailable,
         }
     }
@@ -153,6 +160,11 @@ fn linger(jobs: &mut Vec<Job>, queue: &mut mpsc::Receiver<Job>) {
 fn append(writer: &mut Writer<'_>, job: &Job) -> Result<Result<RecordIndex, Unrecorded>, StoreError> {
     if job.terms.state.is_some_and(|state| state != writer.state()) {
         return Ok(Err(Unrecorded::Stale));
+    }
+    if let Some(nonce) = &job.terms.nonce
+        && !writer.spend(nonce)?
+    {
+        return Ok(Err(Unrecorded::Replayed));
     }
     if let Some(hold) = job.terms.release
         && !writer.release(hold)?

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use hearthgate_contracts::certificates::holders::{self, Holder};
 use hearthgate_contracts::certificates::{self, Scope};
 use hearthgate_contracts::resources::{self, Resource};
 use hearthgate_contracts::{devices, entities, passes, policies};
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use crate::caller::Caller;
@@ -30,6 +32,7 @@ pub struct Snapshot {
     pub(crate) counts: Option<Counts>,
     bindings: Arc<BTreeMap<DeviceId, Binding>>,
     tokens: FxHashMap<Credential, Arc<Caller>>,
+    holders: BTreeMap<SmolStr, Holder>,
     resources: Vec<(String, Resource)>,
     zone: TimeZone,
     /// `context.home` for one second and one generation of live facts.
@@ -40,6 +43,11 @@ impl Snapshot {
     /// The devices that have an address. Snapshots share the `Arc` for as long as no address changes.
     pub fn bindings(&self) -> &Arc<BTreeMap<DeviceId, Binding>> {
         &self.bindings
+    }
+
+    /// Whoever holds the certificates of this name.
+    pub fn holder(&self, name: &str) -> Option<&Holder> {
+        self.holders.get(name)
     }
 
     /// Keeps from `old` the slow parts that have not changed.
@@ -62,13 +70,15 @@ impl Snapshot {
         };
         let tokens = certificates::tokens(&state)?
             .into_iter()
-            .map(|token| (Credential::of(&token), Arc::new(Caller::holding(token))));
+            .map(|token| (Credential::Token(token.hash), Arc::new(Caller::holding(token))));
+        let holders = holders::all(&state)?;
         Ok(Self {
             state: at,
             engine: engine.with_passes(passes::all(&state)?),
             counts: None,
             bindings,
-            tokens: tokens.collect(),
+            tokens: tokens.chain(holders.iter().flat_map(Caller::certified)).collect(),
+            holders: holders.into_iter().map(|holder| (holder.name.clone(), holder)).collect(),
             resources: resources::all(&state)?,
             zone: home.zone().clone(),
             home: ArcSwapOption::empty(),
@@ -89,9 +99,19 @@ impl Snapshot {
         scope: Option<Scope>,
         now: Timestamp,
     ) -> Result<Arc<Caller>, Refusal> {
-        let caller = match Caller::vouched(credential) {
-            Some(caller) => Arc::new(caller),
-            None => self.tokens.get(credential).ok_or(Refusal::Unknown("the token is unknown or revoked"))?.clone(),
+        let caller = match (Caller::vouched(credential), credential) {
+            (Some(caller), _) => Arc::new(caller),
+            (None, Credential::Signed(signed)) => {
+                let mut caller = self.identify(&credential.lasting(), scope, now)?;
+                Arc::make_mut(&mut caller).signed = Some(signed.clone());
+                caller
+            }
+            (None, Credential::Certificate(_)) => {
+                self.tokens.get(credential).ok_or(Credential::UNKNOWN_CERTIFICATE)?.clone()
+            }
+            (None, _) => {
+                self.tokens.get(credential).ok_or(Refusal::Unknown("the token is unknown or revoked"))?.clone()
+            }
         };
         caller.admit(scope, now)?;
         Ok(caller)

@@ -31,27 +31,16 @@ struct Origin {
     dir: PathBuf,
     settings: HttpSettings,
     addresses: Vec<IpAddr>,
-    client_certificates: bool,
     clock: Clock,
 }
 
 impl Tls {
-    /// Fails if the certificate cannot be read or made.
-    pub fn new(home: &Home, address: IpAddr) -> Result<Self, HomeError> {
-        Self::start(home, vec![address], false)
-    }
-
-    /// The same, but a client may present a certificate from the home's authority.
-    pub fn with_client_certificates(home: &Home, addresses: Vec<IpAddr>) -> Result<Self, HomeError> {
-        Self::start(home, addresses, true)
-    }
-
-    fn start(home: &Home, addresses: Vec<IpAddr>, client_certificates: bool) -> Result<Self, HomeError> {
+    /// Fails if the certificate cannot be read or made. A client may present one from the home's authority.
+    pub fn new(home: &Home, addresses: Vec<IpAddr>) -> Result<Self, HomeError> {
         let origin = Origin {
             dir: home.dir().into(),
             settings: home.settings().http.clone(),
             addresses,
-            client_certificates,
             clock: home.clock().clone(),
         };
         Ok(Self { current: Mutex::new((Instant::now(), origin.load()?)), origin })
@@ -114,10 +103,8 @@ impl Origin {
         Ok(TlsAcceptor::from(Arc::new(config.map_err(|error| fault(&error))?)))
     }
 
+    /// It names the authority to clients, so that a browser with no certificate from it has none to offer.
     fn verifier(&self, provider: Arc<CryptoProvider>) -> Result<Arc<dyn ClientCertVerifier>, Problem> {
-        if !self.client_certificates {
-            return Ok(WebPkiClientVerifier::no_client_auth());
-        }
         let authority = Source::read(&Authority::certificate_path(&self.dir))?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authority.text.as_bytes()).flatten());

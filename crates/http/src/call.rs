@@ -1,21 +1,25 @@
-//! Reads a call: its token first, and only then its body.
+//! Reads a call: its credential first, and only then its body.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{Extensions, HeaderMap, StatusCode};
 use hearthgate_contracts::certificates::Scope;
-use hearthgate_gateway::{Credential, Refusal};
+use hearthgate_gateway::{Credential, Refusal, Signed};
 use hearthgate_types::limits::BODY_BYTES;
 use hearthgate_types::{BadRequest, Object};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
+use crate::certificates::Handshake;
 use crate::reply::{Failure, JSON};
 use crate::routes::Api;
+use crate::signature::ContentDigest;
 
 /// How long a caller has to send its body.
 const BODY_TIME: Duration = Duration::from_secs(10);
@@ -30,24 +34,23 @@ pub(crate) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub(crate) async fn read(api: &'a Api, request: Request, scope: Scope) -> Result<Self, Failure> {
+    pub(crate) async fn read(api: &'a Api, request: Request, scope: impl Into<Option<Scope>>) -> Result<Self, Failure> {
         let (head, mut body) = request.into_parts();
-        let call = Self::from_parts(api, &head.headers, &mut body, scope).await;
-        if call.is_err() && !body.is_end_stream() {
-            // Closing on a caller that is still sending would reset the connection before it reads the cause.
-            tokio::spawn(timeout(BODY_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        let call = Self::from_parts(api, &head, &mut body, scope.into()).await;
+        if call.is_err() {
+            drain(body);
         }
         call
     }
 
-    async fn from_parts(api: &'a Api, headers: &HeaderMap, body: &mut Body, scope: Scope) -> Result<Self, Failure> {
+    async fn from_parts(api: &'a Api, head: &Parts, body: &mut Body, scope: Option<Scope>) -> Result<Self, Failure> {
         let too_large = || Refusal::TooLarge(format!("the body is larger than {} MiB", BODY_BYTES >> 20));
-        let credential = credential(headers)?;
+        let credential = credential(&head.headers, &head.extensions)?;
         api.gateway.admit(&credential, scope).await?;
         if body.size_hint().lower() > BODY_BYTES as u64 {
             return Err(too_large().into());
         }
-        let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+        let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
         if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(JSON)) {
             return Err(BadRequest("Content-Type must be application/json".into()).into());
         }
@@ -61,13 +64,41 @@ impl<'a> Call<'a> {
             Ok(Err(error)) => return Err(BadRequest(format!("the body cannot be read: {error}")).into()),
             Err(_) => return Err(Failure(StatusCode::REQUEST_TIMEOUT, "the body took more than 10 seconds".into())),
         };
+        if matches!(credential, Credential::Signed(_))
+            && !head.extensions.get::<ContentDigest>().is_some_and(|digest| digest.fits(&bytes))
+        {
+            return Err(Refusal::Unknown("the body does not fit the signed Content-Digest").into());
+        }
         Ok(Self { credential, body: BadRequest::body(&bytes)?, _turn: turn })
     }
 }
 
-pub(crate) fn credential(headers: &HeaderMap) -> Result<Credential, Refusal> {
-    match headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len())) {
-        Some((scheme, secret)) if scheme.eq_ignore_ascii_case(b"Bearer ") => Ok(Credential::token(secret.trim_ascii())),
-        _ => Err(Refusal::Unknown("send a token in the header `Authorization: Bearer TOKEN`")),
+/// A token, or else the request's signature, or else the connection's certificate.
+pub(crate) fn credential(headers: &HeaderMap, extensions: &Extensions) -> Result<Credential, Refusal> {
+    if let Some(secret) = bearer(headers) {
+        return Ok(Credential::token(secret));
+    }
+    match (extensions.get::<Arc<Signed>>(), extensions.get::<Handshake>()) {
+        (Some(signed), _) => Ok(Credential::Signed(signed.clone())),
+        // A browser presents its certificate for any page that asks, so another site could act with it.
+        (None, Some(_)) if headers.contains_key(ORIGIN) => {
+            Err(Refusal::Unknown("a client certificate does not count in a request from a web page"))
+        }
+        (None, Some(Handshake(certificate))) => Ok(certificate.clone()),
+        (None, None) => {
+            Err(Refusal::Unknown("send a token in the header `Authorization: Bearer TOKEN`, or use a certificate"))
+        }
+    }
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, secret) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| secret.trim_ascii())
+}
+
+/// Closing on a caller that is still sending would reset the connection before it reads the cause.
+pub(crate) fn drain(mut body: Body) {
+    if !body.is_end_stream() {
+        tokio::spawn(timeout(BODY_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
 }

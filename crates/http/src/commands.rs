@@ -27,7 +27,7 @@ pub(crate) async fn command(api: &Api, request: Request) -> Reply {
 }
 
 pub(crate) async fn holds(api: &Api, request: Request) -> Reply {
-    let credential = credential(request.headers())?;
+    let credential = credential(request.headers(), request.extensions())?;
     let holds = api.gateway.holds_for(&credential).await?;
     reply::json(&json!({ "holds": holds.iter().map(Hold::public).collect::<Vec<_>>() }))
 }
@@ -43,7 +43,7 @@ pub(crate) async fn reject(api: &Api, request: Request) -> Reply {
 }
 
 fn ruling_on(request: &Request) -> Result<(Approver, RecordIndex), reply::Failure> {
-    let approver = Approver::Caller(credential(request.headers())?);
+    let approver = Approver::Caller(credential(request.headers(), request.extensions())?);
     let id = request.uri().path().split('/').nth(2).and_then(|id| id.parse().ok());
     Ok((approver, RecordIndex(id.ok_or_else(|| BadRequest("a hold's id is a record's index".into()))?)))
 }

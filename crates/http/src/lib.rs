@@ -1,6 +1,7 @@
 //! The HTTP API: OpenID AuthZEN 1.0, the log's proofs, health and metrics.
 
 mod call;
+mod certificates;
 mod commands;
 mod evaluation;
 mod proofs;
@@ -8,5 +9,6 @@ mod reply;
 mod routes;
 mod search;
 mod server;
+mod signature;
 
 pub use server::{ServeError, Server};

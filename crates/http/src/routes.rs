@@ -20,7 +20,7 @@ use tower_service::Service;
 use crate::call::credential;
 use crate::reply::{self, Failure, JSON, Reply};
 use crate::search::search;
-use crate::{commands, evaluation, proofs};
+use crate::{certificates, commands, evaluation, proofs};
 
 const EVALUATION: &str = "/access/v1/evaluation";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -46,8 +46,12 @@ macro_rules! call {
 /// Answers a request.
 pub(crate) async fn respond(routes: Arc<Routes>, request: Request) -> Result<Response, Infallible> {
     let id = request.headers().get(REQUEST_ID).cloned();
-    // Nearly all requests are of this one kind, and the router would add a tenth to their cost.
-    let mut response = if request.method() == Method::POST && request.uri().path() == EVALUATION {
+    let mut response = if certificates::is_signed(&request) {
+        let mut router = routes.router.clone();
+        let route = move |request: Request| async move { router.call(request).await.into_response() };
+        Box::pin(certificates::answer_signed(&routes.api, request, route)).await
+    } else if request.method() == Method::POST && request.uri().path() == EVALUATION {
+        // Nearly all requests are of this one kind, and the router would add a tenth to their cost.
         evaluation::single(&routes.api, request).await.into_response()
     } else {
         routes.router.clone().call(request).await?
@@ -83,6 +87,7 @@ fn router(api: Arc<Api>) -> Router {
         .route("/holds", get(call!(commands::holds)))
         .route("/holds/{id}/approve", post(call!(commands::approve)))
         .route("/holds/{id}/reject", post(call!(commands::reject)))
+        .route("/certificate/renewal", post(call!(certificates::renew)))
         .route("/log/key", get(call!(public_key)))
         .route("/log/checkpoint", get(call!(proofs::checkpoint)))
         .route("/log/receipt/{index}", get(call!(proofs::receipt)))
@@ -122,7 +127,7 @@ async fn health(api: &Api, _: Request) -> Reply {
 }
 
 async fn metrics(api: &Api, request: Request) -> Reply {
-    let credential = credential(request.headers())?;
+    let credential = credential(request.headers(), request.extensions())?;
     let text = api.gateway.metrics(&credential).await?;
     Ok(reply::typed("application/openmetrics-text; version=1.0.0; charset=utf-8", text))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use hearthgate_devices::Dispatcher;
-use hearthgate_gateway::{Home, HomeError, Tls};
+use hearthgate_gateway::{Credential, Home, HomeError, Tls};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use crate::certificates::Handshake;
 use crate::routes::{Api, Routes, respond};
 
 /// Further connections wait in the system's queue.
@@ -53,7 +54,7 @@ impl Server {
     pub async fn bind(home: &Home, dispatcher: Arc<Dispatcher>, address: SocketAddr) -> Result<Self, ServeError> {
         let settings = &home.settings().http;
         let secure = !address.ip().is_loopback() || settings.certificate.is_some();
-        let tls = secure.then(|| Tls::new(home, address.ip())).transpose()?.map(Arc::new);
+        let tls = secure.then(|| Tls::new(home, vec![address.ip()])).transpose()?.map(Arc::new);
         let failed = |error| ServeError::Listen(address, error);
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let scheme = if secure { "https" } else { "http" };
@@ -103,10 +104,12 @@ impl Server {
                 // Without it the connection is only slower.
                 let _ = stream.set_nodelay(true);
                 match tls {
-                    None => converse(stream, routes, watcher).await,
+                    None => converse(stream, None, routes, watcher).await,
                     Some(tls) => {
                         if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.acceptor().accept(stream)).await {
-                            Box::pin(converse(stream, routes, watcher)).await;
+                            let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                            let proved = certificate.map(|der| Handshake(Credential::certificate(der)));
+                            Box::pin(converse(stream, proved, routes, watcher)).await;
                         }
                     }
                 }
@@ -116,8 +119,18 @@ impl Server {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Arc<Routes>, watcher: Watcher) {
-    let service = service_fn(move |request: hyper::Request<Incoming>| respond(routes.clone(), request.map(Body::new)));
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    proved: Option<Handshake>,
+    routes: Arc<Routes>,
+    watcher: Watcher,
+) {
+    let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+        if let Some(proved) = &proved {
+            request.extensions_mut().insert(proved.clone());
+        }
+        respond(routes.clone(), request.map(Body::new))
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIME)

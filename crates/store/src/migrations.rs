@@ -44,6 +44,22 @@ const STEPS: &[&str] = &["
     ) STRICT;
     CREATE INDEX state_by_change ON state (since, key);
 
+    CREATE TABLE nonces (
+        signer BLOB NOT NULL,
+        number INTEGER NOT NULL,
+        value BLOB NOT NULL,
+        created INTEGER NOT NULL,
+        PRIMARY KEY (signer, number),
+        UNIQUE (signer, value)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE pruned_nonces (
+        signer BLOB NOT NULL,
+        first INTEGER NOT NULL,
+        last INTEGER NOT NULL,
+        PRIMARY KEY (signer, first)
+    ) STRICT, WITHOUT ROWID;
+
     CREATE TABLE holds (
         record INTEGER PRIMARY KEY,
         command TEXT NOT NULL

@@ -88,7 +88,7 @@ fn every_documented_operation_exists_needs_its_scope_and_answers_as_documented()
     for (path, methods) in document.0["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let call = |client: &Client| document.check(operation, &document.example(client, method, path, operation));
-            let scopes = operation["security"][0].get("token");
+            let scopes = operation["security"][0].as_object().and_then(|schemes| schemes.values().next());
             let scope = scopes.and_then(|scopes| scopes[0].as_str());
             let entitled = match scope {
                 Some("decide") => &server.client,
@@ -96,15 +96,15 @@ fn every_documented_operation_exists_needs_its_scope_and_answers_as_documented()
                 Some("metrics") => &monitor,
                 _ => &auditor,
             };
-            // The child may not unlock the door, and nothing is held.
+            // The child may not unlock the door, nothing is held, and a token has no certificate to renew.
             let status = match path.as_str() {
-                "/commands" => 403,
+                "/commands" | "/certificate/renewal" => 403,
                 _ if path.starts_with("/holds/") => 404,
                 _ => 200,
             };
             assert_eq!(call(entitled), status, "{path}");
             assert_eq!(call(&server.without_token()), if scopes.is_some() { 401 } else { 200 }, "{path}");
-            assert_eq!(call(&auditor), if scope.is_some() { 403 } else { 200 }, "{path}");
+            assert_eq!(call(&auditor), if scope.is_some() { 403 } else { status }, "{path}");
         }
     }
 }

@@ -18,18 +18,18 @@ use crate::site::{DOOR_SET, POWER, Site, eventually};
 fn client_certificate_acts_as_its_subject_until_it_is_revoked() {
     let site = Site::guarded();
     let mut tap = site.tap("#");
-    site.run("token certificate --subject dad phone");
+    site.run("certificate issue --scope act --subject dad phone");
     let publish = |identity: &str| {
         let arguments = format!("--cafile home/authority.crt {identity} -V 5 -q 1 -t {POWER} -m ON");
         site.tool("mosquitto_pub", &arguments).output().unwrap().status.success()
     };
     assert!(publish("-u mum -P secret") && publish("--cert phone.crt --key phone.key"));
     assert_eq!(site.decisions(), ["allow mum switchOn plug", "allow dad switchOn plug"]);
-    site.run("token revoke phone");
+    site.run("certificate revoke phone");
     assert!(!publish("--cert phone.crt --key phone.key"));
 
     let other = Site::bare();
-    other.run(&format!("token certificate --subject mum --out {} foreign", site.path("").display()));
+    other.run(&format!("certificate issue --scope act --subject mum --out {} foreign", site.path("").display()));
     assert!(!publish("--cert foreign.crt --key foreign.key"));
     assert_eq!(tap.messages().len(), 2);
 }
