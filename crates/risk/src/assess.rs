@@ -8,6 +8,8 @@ use crate::{History, Model, Sighting};
 
 /// With fewer sign-ins, an hour that none is near to is more likely chance than habit.
 const HABIT_SIGN_INS: usize = 20;
+/// A time is usual if one sign-in in so many was near it. One sleepless night does not make it so for good.
+const RAREST_HABIT: usize = 50;
 
 /// What was noticed about a sign-in.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +43,7 @@ pub fn assess(model: Option<&Model>, history: &History, sighting: &Sighting, sta
 
     let minute = sighting.minute_of_day;
     let usual_time = match stated_hours {
-        [] => own.earlier < HABIT_SIGN_INS || own.time_of_day > 0,
+        [] => own.earlier < HABIT_SIGN_INS || own.time_of_day * RAREST_HABIT >= own.earlier,
         stated => stated.iter().any(|hours| hours.contains(minute)),
     };
     if !usual_time {

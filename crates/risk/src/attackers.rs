@@ -1,7 +1,7 @@
 //! Simulated attackers: the other class that the forest learns from.
 //!
 //! Each is a copy of an honest sign-in, judged against the same past, and differs only in what that attacker cannot
-//! copy. So the length of the history and the pause since the last sign-in cannot give the simulation away.
+//! copy. So whose history it is, and how long, cannot give the simulation away.
 
 use std::collections::BTreeMap;
 

@@ -5,12 +5,16 @@ use crate::network::{HOST, NETWORK, PROVIDER, closeness};
 
 pub(crate) const DAY_MINUTES: u16 = 24 * 60;
 /// Times of day this close count as the same habit.
-const NEAR_MINUTES: u16 = 120;
+const NEAR_MINUTES: u16 = 90;
 
 /// A feature's name for people, and its value. Nothing is about other users or absolute: no address, hour or country.
+///
+/// The pause since the last sign-in is left out on purpose. Honest users move after long pauses, so it scores well
+/// against attackers who come at the victim's own time, and it would excuse any attacker who waits. In a short
+/// history the day of the week stands in for that pause.
 type Feature = (&'static str, fn(&Comparison) -> f32);
 
-pub(crate) const FEATURES: [Feature; 14] = [
+pub(crate) const FEATURES: [Feature; 13] = [
     ("Whether the browser has signed in before", |it| f32::from(it.browser > 0)),
     ("Whether the browser's cookie has moved", |it| f32::from(it.cookie_moved())),
     ("How often this kind of browser was used", |it| it.share(it.agent)),
@@ -21,8 +25,7 @@ pub(crate) const FEATURES: [Feature; 14] = [
     ("How close the address is to a known one", |it| it.nearest as f32),
     ("How often this country was used", |it| it.share(it.country)),
     ("How usual the time of day is", |it| it.share(it.time_of_day)),
-    ("How usual the day of the week is", |it| it.share(it.weekday)),
-    ("Time since the last sign-in", |it| it.pause_seconds),
+    ("How often this user has a new address", |it| it.share(it.addresses)),
     ("How often this user changes provider", |it| it.share(it.provider_changes)),
     ("How many sign-ins are known", |it| it.earlier as f32),
 ];
@@ -42,11 +45,11 @@ pub(crate) struct Comparison {
     pub(crate) provider: usize,
     pub(crate) country: usize,
     pub(crate) time_of_day: usize,
-    weekday: usize,
+    /// How many different addresses there were.
+    addresses: usize,
     /// The greatest closeness to an earlier address.
     nearest: u32,
     agent_as_last: bool,
-    pause_seconds: f32,
     /// The earlier sign-ins that came from another provider than the one before them.
     provider_changes: usize,
 }
@@ -69,14 +72,13 @@ impl Comparison {
             it.nearest = it.nearest.max(close);
             it.country += usize::from(then.country == now.country);
             it.time_of_day += usize::from(apart.min(DAY_MINUTES - apart) <= NEAR_MINUTES);
-            it.weekday += usize::from(then.weekday == now.weekday);
         }
         it.provider_changes =
             past.windows(2).filter(|two| closeness(two[0].address, two[1].address) < PROVIDER).count();
-        if let Some(last) = past.last() {
-            it.agent_as_last = last.agent == now.agent;
-            it.pause_seconds = (now.time.as_second() - last.time.as_second()).max(0) as f32;
-        }
+        let mut addresses = Vec::from_iter(past.iter().map(|then| then.address));
+        addresses.sort_unstable();
+        it.addresses = addresses.chunk_by(PartialEq::eq).count();
+        it.agent_as_last = past.last().is_some_and(|last| last.agent == now.agent);
         it
     }
 

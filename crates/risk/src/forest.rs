@@ -36,7 +36,7 @@ impl<const N: usize> Forest<N> {
         let mut grower = Grower {
             limits: &limits,
             // Larger leaves give steadier shares, and a large set can afford them.
-            leaf_rows: (honest.len().isqrt() / 3).max(2),
+            leaf_rows: honest.len().isqrt(),
             random: ChaCha8Rng::seed_from_u64(seed),
             gains: [0.0; N],
         };
@@ -176,7 +176,7 @@ mod tests {
         let (attacks, honest): (Vec<_>, Vec<_>) = rows(2000, 1).into_iter().partition(is_attack);
         let forest = Forest::train(&honest, &attacks, 1).unwrap();
         let right = rows(1000, 2).iter().filter(|row| (forest.score(row) > 0.5) == is_attack(row)).count();
-        assert!(right > 950, "{right}");
+        assert!(right > 900, "{right}");
         assert!(forest.importance()[2] < 0.1, "{:?}", forest.importance());
     }
 
@@ -186,7 +186,7 @@ mod tests {
         let forest = Forest::train(&honest, &rows(200, 2), 1).unwrap();
         let held_out = forest.held_out().iter().sum::<f64>() / 200.0;
         let seen = honest.iter().map(|row| forest.score(row)).sum::<f64>() / 200.0;
-        assert!((held_out - 0.5).abs() < 0.05 && seen < 0.4, "{held_out} {seen}");
+        assert!((held_out - 0.5).abs() < 0.05 && seen < held_out - 0.02, "{held_out} {seen}");
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub struct Sighting {
     pub time: Timestamp,
     /// Minutes after local midnight.
     pub minute_of_day: u16,
-    /// The local day, from 1 for Monday to 7 for Sunday. Days are only compared for equality.
+    /// The local day, from 1 for Monday to 7 for Sunday.
     pub weekday: u8,
     /// Where it came from.
     pub address: IpAddr,

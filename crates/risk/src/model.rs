@@ -15,7 +15,7 @@ const FEWEST_EXAMPLES: usize = 20;
 /// More are sampled down, which bounds the time and memory of training.
 const MOST_EXAMPLES: usize = 8000;
 /// The share of honest sign-ins from known browsers that may score above the threshold.
-const CHALLENGED: f64 = 0.1;
+const CHALLENGED: f64 = 0.02;
 /// Whatever has been learnt, what looks more like an attack than not is over the threshold.
 const HIGHEST_THRESHOLD: f64 = 0.5;
 

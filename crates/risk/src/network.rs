@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use rand::Rng;
 
-/// The [`closeness`] of one host. Privacy addresses change within a /64 daily, so there it is never reached for long.
+/// The [`closeness`] of one host.
 pub(crate) const HOST: u32 = 32;
 /// The [`closeness`] within one network: a /24 or a /64, inside which DHCP and privacy addresses move a device.
 pub(crate) const NETWORK: u32 = 24;
