@@ -7,6 +7,7 @@ mod load;
 mod opa;
 mod process;
 mod scale;
+mod signin;
 mod workload;
 
 use std::fmt::Display;
@@ -35,6 +36,8 @@ enum Command {
     Guard(guard::Guard),
     /// What a very long log costs
     Scale(scale::Scale),
+    /// How well unusual sign-ins are told from honest ones, beside baselines
+    Signin(signin::Signin),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -43,6 +46,7 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(bench) => print(&bench.run()?, json),
         Command::Guard(guard) => print(&guard.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
+        Command::Signin(signin) => print(&signin.run()?, json),
     }
 }
 
