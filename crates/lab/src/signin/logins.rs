@@ -69,9 +69,9 @@ fn columns(row: &StringRecord) -> Option<[usize; COLUMNS.len()]> {
 
 fn login(cells: [&str; COLUMNS.len()], (time, local): Stamp) -> Result<Option<Login>, String> {
     let [_, user, ip, country, device, success] = cells;
-    match success.to_lowercase().as_str() {
-        "1" | "1.0" | "true" | "yes" => {}
-        "0" | "0.0" | "false" | "no" => return Ok(None),
+    match (success.to_lowercase().as_str(), success.replace(',', ".").parse::<f64>()) {
+        ("true" | "yes", _) | (_, Ok(1.0)) => {}
+        ("false" | "no", _) | (_, Ok(0.0)) => return Ok(None),
         _ => return Err(format!("success is {success:.80?}; write 1 or 0")),
     }
     if user.is_empty() || user.contains(char::is_control) {
