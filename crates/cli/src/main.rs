@@ -1,5 +1,6 @@
 //! `hearthgate`: arguments and output.
 
+mod account;
 mod act;
 mod certificate;
 mod check;
@@ -60,6 +61,9 @@ enum Command {
     /// People and programs that ask
     #[command(subcommand)]
     User(user::Command),
+    /// How people sign in: invitations, sessions and recovery
+    #[command(subcommand)]
+    Account(account::Command),
     /// Devices
     #[command(subcommand)]
     Device(device::Command),
@@ -126,6 +130,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Serve(serve) => serve.run(place, out),
         Command::Doctor(doctor) => doctor.run(place, out),
         Command::User(command) => command.run(place, out),
+        Command::Account(command) => command.run(place, out),
         Command::Device(command) => command.run(place, out),
         Command::Entity(command) => command.run(place, out),
         Command::Resource(command) => command.run(place, out),

@@ -101,6 +101,13 @@ fn describe<'a>(body: &'a Body<'_>) -> (&'static str, &'a str, String) {
             let event = format!("{:?}", it.event).to_lowercase();
             ("report", "", format!("record {}: {event} {}", it.record, it.detail).trim_end().into())
         }
+        Body::Account(it) => {
+            let who = it.about.first().map_or("an unknown name".into(), |user| short(user, EntityId::USER));
+            let parts = [it.detail.clone()].into_iter().chain(it.address.map(|address| format!("from {address}")));
+            let parts: Vec<_> =
+                parts.chain([it.factors.join("+")]).chain(it.reasons.clone()).filter(|part| !part.is_empty()).collect();
+            ("account", "", format!("{who} {}: {}", it.event, parts.join("; ")))
+        }
         Body::Flood(it) => {
             let who = it.about.first().map_or("many subjects".into(), |subject| short(subject, EntityId::USER));
             let samples: Vec<_> = it.samples.iter().map(|(what, count)| format!("{count} × {what}")).collect();

@@ -8,13 +8,13 @@ use std::time::Duration;
 use anyhow::bail;
 use hearthgate_devices::{Dispatcher, Guard};
 use hearthgate_gateway::settings::MqttSettings;
-use hearthgate_gateway::{Gateway, Hold, Home};
+use hearthgate_gateway::{Accounts, Gateway, Hold, Home};
 use hearthgate_http::Server;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{interval, sleep};
 use tracing::Level;
 
 use crate::control::{self, Control};
@@ -70,6 +70,15 @@ impl Serve {
                 tracing::warn!("{OBSERVING}");
                 writeln!(out, "{OBSERVING}")?;
             }
+            let accounts = server.accounts().clone();
+            // A secret, so it goes to standard output and not to the log.
+            if let Some(secret) = accounts.first_link().await? {
+                writeln!(
+                    out,
+                    "nobody has an account yet; create the owner within an hour at {}/join/{secret}",
+                    server.browser_url()
+                )?;
+            }
             out.flush()?;
 
             let stopping = watch::Sender::new(false);
@@ -85,6 +94,7 @@ impl Serve {
                     () = stop => {}
                     () = keep_tidy(&dispatcher) => {}
                     () = announce(&dispatcher, holds) => {}
+                    () = look_after(&accounts, &dispatcher) => {}
                     () = control.run(&dispatcher) => {}
                 }
                 stopping.send_replace(true);
@@ -120,6 +130,18 @@ async fn keep_tidy(dispatcher: &Dispatcher) {
         // The recorder logs a failure of the disk.
         let _ = dispatcher.gateway().tidy().await;
         let _ = dispatcher.expire_holds().await;
+    }
+}
+
+/// Passes unusual sign-ins on to Home Assistant, and keeps the forest trained. It never ends.
+async fn look_after(accounts: &Accounts, dispatcher: &Dispatcher) {
+    let (mut notices, mut minutes) = (accounts.notices(), interval(Duration::from_secs(60)));
+    loop {
+        tokio::select! {
+            Ok(notice) = notices.recv() => dispatcher.announce_sign_in(&notice).await,
+            // The store logs a failure of the disk.
+            _ = minutes.tick() => drop(accounts.upkeep().await),
+        }
     }
 }
 

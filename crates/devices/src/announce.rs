@@ -1,8 +1,8 @@
-//! Tells people that a command is held, and that it has ended: on MQTT and through Home Assistant.
+//! Tells people that a command is held, that it has ended, or that a sign-in was unusual.
 //!
 //! A hold is on disk before it is announced, so a lost announcement loses no command.
 
-use hearthgate_gateway::{Hold, Refusal};
+use hearthgate_gateway::{Hold, Notice, Refusal};
 use hearthgate_types::RecordIndex;
 use serde_json::{Value, json};
 
@@ -18,6 +18,15 @@ impl Dispatcher {
             }
         };
         tokio::join!(self.publish_news(hold.id, hold.public()), notify);
+    }
+
+    /// Tells the owners of an unusual sign-in, through Home Assistant.
+    pub async fn announce_sign_in(&self, notice: &Notice) {
+        if let Some(link) = &self.home_assistant
+            && let Err(error) = link.warn(notice).await
+        {
+            tracing::warn!(%error, "cannot announce an unusual sign-in through Home Assistant");
+        }
     }
 
     /// Ends the holds that have lapsed, and says so.

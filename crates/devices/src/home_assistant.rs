@@ -128,6 +128,12 @@ impl HomeAssistant {
         self.ask_all(messages).await
     }
 
+    /// Tells of an unusual sign-in through each notify service in the settings.
+    pub async fn warn(&self, notice: &hearthgate_gateway::Notice) -> Result<(), Failure> {
+        let messages = notice::warnings(self.shared.gateway.settings(), &*self.entities()?, notice);
+        self.ask_all(messages).await
+    }
+
     /// Takes back the announcements of a hold that has ended, where the service can.
     pub async fn dismiss(&self, hold: RecordIndex) -> Result<(), Failure> {
         self.ask_all(notice::dismissals(self.shared.gateway.settings(), hold)).await

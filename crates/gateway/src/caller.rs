@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use hearthgate_contracts::certificates::holders::Holder;
 use hearthgate_contracts::certificates::{Scope, Token};
+use hearthgate_identity::Proof;
 use hearthgate_types::{Bytes, EntityId, Facts, Object, Request};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,13 @@ pub enum Credential {
     Login(SmolStr),
     /// An MQTT client whose name is not known or not believed. It asks as `User::"mqtt:anonymous"`.
     Anonymous,
+    /// Someone who has signed in.
+    Session {
+        /// Who.
+        subject: EntityId,
+        /// With what.
+        proof: Proof,
+    },
     /// Someone who can read the home's folder, and so could change any rule, asking as a subject.
     Local {
         /// Their account, as changes name it.
@@ -110,6 +118,7 @@ impl Caller {
             Credential::Token(_) | Credential::Certificate(_) | Credential::Signed(_) => return None,
             Credential::Login(user) => ("mqtt".into(), &["broker"], EntityId::user(user.clone())),
             Credential::Anonymous => ("mqtt".into(), &[], EntityId::user("mqtt:anonymous")),
+            Credential::Session { subject, proof } => ("session".into(), proof.factors(), subject.clone()),
             Credential::Local { by, subject } => (by.clone(), &["local"], subject.clone()),
         };
         let (auth, scopes) = (Facts::auth(factors, false), [Scope::Act].into());
@@ -171,9 +180,13 @@ impl Caller {
 
 /// A new token's secret and its hash. The secret has 256 random bits, so a plain hash protects it.
 pub(crate) fn new_secret() -> (String, Bytes<32>) {
-    let secret = format!("{}{}", Credential::TOKEN_PREFIX, BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
+    let secret = format!("{}{}", Credential::TOKEN_PREFIX, random_secret());
     let hash = hash(secret.as_bytes());
     (secret, hash)
+}
+
+pub(crate) fn random_secret() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
 }
 
 pub(crate) fn hash(secret: &[u8]) -> Bytes<32> {

@@ -134,7 +134,8 @@ impl Gateway {
         let (intent, first) = stoppers().next().ok_or(Refusal::Unavailable)?;
         let reason = first.verdict.reason.clone().unwrap_or_default();
         let mut refused = Refused { record: None, intent: intent.clone(), reason };
-        if marks.hold.is_some() || self.floods.admit(attempt.caller.actor()?, intent, attempt.now) {
+        let what = || format!("{} {:.100}", intent.order.action(), intent.device);
+        if marks.hold.is_some() || self.floods.admit(attempt.caller.actor()?, what, attempt.now) {
             let entries = stoppers().take(REFUSALS_RECORDED).map(|(_, it)| Ok((attempt.seal_decision(it, marks)?, ())));
             let entries = entries.collect::<Result<_, Refusal>>()?;
             let Some(records) = self.record(attempt, Terms::default(), entries).await? else { return Ok(None) };

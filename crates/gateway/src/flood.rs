@@ -1,9 +1,9 @@
-//! Sums up a flood of refused commands, so that no client can fill the disk.
+//! Sums up a flood of refused commands or failed sign-ins, so that no client can fill the disk.
 
 use std::collections::HashMap;
 
 use hearthgate_log::Flood;
-use hearthgate_types::{EntityId, Intent};
+use hearthgate_types::EntityId;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -26,7 +26,7 @@ struct Allowance {
 
 impl Floods {
     /// Whether this refusal gets a record. If not, it is counted.
-    pub(crate) fn admit(&self, subject: &EntityId, refused: &Intent, now: Timestamp) -> bool {
+    pub(crate) fn admit(&self, subject: &EntityId, what: impl FnOnce() -> String, now: Timestamp) -> bool {
         let mut subjects = self.0.lock();
         let known = Some(subject.clone());
         let key = if subjects.len() < SUBJECTS || subjects.contains_key(&known) { known } else { None };
@@ -44,7 +44,7 @@ impl Floods {
             samples: Vec::new(),
         });
         flood.refusals += 1;
-        let what = format!("{} {:.100}", refused.order.action(), refused.device);
+        let what = what();
         match flood.samples.iter().position(|(known, _)| *known == what) {
             Some(at) => flood.samples[at].1 += 1,
             None if flood.samples.len() < SAMPLES => flood.samples.push((what, 1)),

@@ -196,7 +196,7 @@ impl Attempt {
             let mut facts = Cow::Borrowed(&self.facts);
             if let Some(history) = &history {
                 let pending = all.iter().filter(|earlier| earlier.request.action.name == request.action.name).count();
-                facts.to_mut().risk = history.risk(&request.action.name, pending, self.now);
+                facts.to_mut().risk.extend(history.risk(&request.action.name, pending, self.now));
             }
             all.push(Decided { verdict: self.snapshot.engine.decide(&request, &facts), request, facts });
         }

@@ -84,7 +84,8 @@ impl Home {
             return Err(problem.hint("make one with `hearthgate init`, or name its folder with --dir").into());
         }
         let settings = Arc::new(Settings::parse(&Source::read(&path)?)?);
-        Ok(Self { dir: dir.into(), settings, clock, keys: Arc::new(Keys::load(dir)?), store: open_store(dir)? })
+        let (keys, store) = (Arc::new(Keys::load(dir)?), open_store(dir)?);
+        Ok(Self { dir: dir.into(), settings, clock: clock.checked_against(store.reader()), keys, store })
     }
 
     /// Another connection to the same home, for another thread.
@@ -160,6 +161,10 @@ impl Home {
                     return Ok(None);
                 }
                 writer.change(&effects.writes)?;
+                // Otherwise the next user of that name would inherit the account and its sessions.
+                if let Change::Remove(user) = &change {
+                    writer.discard_owned(&user.to_string(), "")?;
+                }
                 let (what, about, ledger) = (effects.what.clone(), effects.about.clone(), writer.ledger());
                 let (by, signature) = (transaction.by.clone(), transaction.signature);
                 let change = hearthgate_log::Change { what, by, about, sequence, digest, signer, signature, ledger };

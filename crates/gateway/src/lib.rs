@@ -2,6 +2,7 @@
 //!
 //! [`Home`] is the folder: settings, keys and the ledger. [`Gateway`] runs on one, and decides.
 
+mod accounts;
 mod audit;
 mod authority;
 mod caller;
@@ -30,6 +31,10 @@ mod tls;
 mod upkeep;
 mod view;
 
+pub use accounts::{
+    AccountError, Accounts, Admitted, Amendment, Evidence, Invitation, Notice, Overview, PasskeyAnswer, Profile,
+    Session, SessionId, Shown, Visitor,
+};
 pub use audit::Audit;
 pub use authority::{Authority, Identity};
 pub use caller::Credential;

@@ -1,10 +1,12 @@
 //! What a running gateway counts, for Prometheus. No metric names a person or a device.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use hearthgate_log::Flood;
 use hearthgate_store::StoreError;
 use hearthgate_types::Outcome;
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -19,7 +21,8 @@ pub(crate) struct Metrics {
     entries: Gauge,
     commits: Histogram,
     failures: Counter,
-    failing: AtomicBool,
+    /// Since when writes have failed, and how many requests were refused for that.
+    outage: Mutex<Option<(Timestamp, u64)>>,
 }
 
 impl Metrics {
@@ -36,7 +39,7 @@ impl Metrics {
         registry.register("commit_seconds", "Time to write and sync one group of entries", commits.clone());
         registry.register("commit_failures", "Groups of entries that could not be written", failures.clone());
         entries.set(log_size as i64);
-        Self { registry, decisions, unauthenticated, entries, commits, failures, failing: AtomicBool::new(false) }
+        Self { registry, decisions, unauthenticated, entries, commits, failures, outage: Mutex::new(None) }
     }
 
     pub(crate) fn decided(&self, outcome: Outcome) {
@@ -46,21 +49,30 @@ impl Metrics {
     pub(crate) fn committed(&self, log_size: u64, took: Duration) {
         self.entries.set(log_size as i64);
         self.commits.observe(took.as_secs_f64());
-        if self.failing.swap(false, Ordering::Relaxed) {
+        if self.outage.lock().take().is_some() {
             tracing::info!("the log can be written again");
         }
     }
 
-    pub(crate) fn commit_failed(&self, error: &StoreError) {
+    pub(crate) fn commit_failed(&self, error: &StoreError, requests: usize, now: Timestamp) {
         self.failures.inc();
+        let mut outage = self.outage.lock();
         // Said once: the gateway's own log may be on the same full disk.
-        if !self.failing.swap(true, Ordering::Relaxed) {
+        if outage.is_none() {
             tracing::error!(%error, "the log cannot be written, so every request is refused");
         }
+        outage.get_or_insert((now, 0)).1 += requests as u64;
     }
 
-    pub(crate) fn is_failing(&self) -> bool {
-        self.failing.load(Ordering::Relaxed)
+    /// The requests that were refused because writes fail, if they still do.
+    pub(crate) fn outage(&self) -> Option<Flood> {
+        let (since, refusals) = (*self.outage.lock())?;
+        Some(Flood {
+            about: Vec::new(),
+            refusals,
+            since,
+            samples: vec![("the log could not be written".into(), refusals)],
+        })
     }
 
     pub(crate) fn render(&self) -> String {

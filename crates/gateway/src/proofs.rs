@@ -75,7 +75,7 @@ impl Gateway {
 
     /// Fails from a write that failed until the next that succeeds.
     pub fn health(&self) -> Result<(), Refusal> {
-        if self.metrics.is_failing() { Err(Refusal::Unavailable) } else { Ok(()) }
+        if self.metrics.outage().is_some() { Err(Refusal::Unavailable) } else { Ok(()) }
     }
 
     async fn read<T: Send + 'static>(

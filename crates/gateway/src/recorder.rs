@@ -138,7 +138,8 @@ fn run(mut home: Home, mut queue: mpsc::Receiver<Job>, metrics: &Metrics) {
                 firsts
             }
             Err(error) => {
-                metrics.commit_failed(&error);
+                let requests = jobs.iter().filter(|job| job.terms.state.is_some()).count();
+                metrics.commit_failed(&error, requests, home.clock().now());
                 vec![Err(Unrecorded::Failed); jobs.len()]
             }
         };

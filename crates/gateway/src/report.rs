@@ -73,7 +73,13 @@ impl Gateway {
     pub async fn tidy(&self) -> Result<(), Refusal> {
         let now = self.clock.now();
         self.awaited.change(|devices| devices.retain(|_, &mut (.., end)| now.as_second() <= end));
-        let floods = self.floods.take(now).into_iter().map(|flood| Ok((seal(Body::Flood(flood), now)?, ())));
+        // While the disk fails, this is also the write that finds out when it works again.
+        let floods = self
+            .floods
+            .take(now)
+            .into_iter()
+            .chain(self.metrics.outage())
+            .map(|flood| Ok((seal(Body::Flood(flood), now)?, ())));
         let entries: Vec<_> = floods.collect::<Result<_, Refusal>>()?;
         if !entries.is_empty() {
             self.recorder.record(Terms::default(), entries).await?;

@@ -5,7 +5,7 @@ mod home_assistant;
 mod mqtt;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use hearthgate_types::{Problem, Source};
@@ -63,6 +63,8 @@ pub struct HttpSettings {
     pub names: Vec<String>,
     /// The address that clients use, if a proxy stands between.
     pub public_url: Option<String>,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpAddr>,
 }
 
 /// The `[holds]` table.
@@ -113,10 +115,36 @@ impl Settings {
     }
 }
 
+impl HttpSettings {
+    /// Whether the API is served over TLS at this address.
+    pub fn is_secure(&self, address: SocketAddr) -> bool {
+        !address.ip().is_loopback() || self.certificate.is_some()
+    }
+
+    /// Where a browser finds a gateway that listens at this address. It is a name where there is one, for passkeys' sake.
+    pub fn browser_url(&self, address: SocketAddr) -> String {
+        let scheme = if self.is_secure(address) { "https" } else { "http" };
+        let host = match (self.names.first(), address.ip()) {
+            (Some(name), ip) if !ip.is_loopback() => name.clone(),
+            (_, ip) if ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST => "localhost".into(),
+            (_, ip) if ip.is_unspecified() => gethostname::gethostname().to_string_lossy().into(),
+            _ => return self.public_url.clone().unwrap_or_else(|| format!("{scheme}://{address}")),
+        };
+        self.public_url.clone().unwrap_or_else(|| format!("{scheme}://{host}:{}", address.port()))
+    }
+}
+
 impl Default for HttpSettings {
     fn default() -> Self {
         let listen = ([127, 0, 0, 1], 8640).into();
-        Self { listen, certificate: None, private_key: None, names: Vec::new(), public_url: None }
+        Self {
+            listen,
+            certificate: None,
+            private_key: None,
+            names: Vec::new(),
+            public_url: None,
+            trusted_proxies: Vec::new(),
+        }
     }
 }
 

@@ -37,7 +37,7 @@ when { ["charger", "hvac"].contains(resource.kind) && context.powerW > 4200 };
 permit (principal in Role::"owner", action, resource);
 
 @id("resident")
-permit (principal in Role::"resident", action, resource)
+permit (principal in Role::"resident", action, resource is Device)
 when { action != Action::"administer" };
 
 @id("child-lights")
@@ -77,7 +77,7 @@ when { context.home has guestMaxW && context.powerW <= context.home.guestMaxW };
 
 @id("installer")
 @reason("Installers can work on energy devices, once their visit has an end")
-permit (principal in Role::"installer", action, resource)
+permit (principal in Role::"installer", action, resource is Device)
 when { principal has until && action != Action::"approve" }
 when { ["meter", "hvac", "inverter", "battery", "controller", "charger"].contains(resource.kind) };
 
@@ -99,19 +99,30 @@ when { context.home has gridSignal && context.home.gridSignal == "dim" && contex
 
 @id("agent")
 @reason("An agent can work only the devices that it was given, and cannot configure them")
-permit (principal in Role::"agent", action, resource)
+permit (principal in Role::"agent", action, resource is Device)
 when { principal has devices && principal.devices.contains(resource) }
 unless { [Action::"administer", Action::"approve"].contains(action) };
 
 @id("agent-rate")
 @reason("An agent can give 30 commands of a kind in a minute")
-forbid (principal in Role::"agent", action, resource)
+forbid (principal in Role::"agent", action, resource is Device)
 when { action != Action::"read" }
 unless { context.risk has lastMinute && context.risk.lastMinute < 30 };
 
 @id("agent-needs-approval")
 @hold
 @reason("An agent needs a person's approval for this device")
-forbid (principal in Role::"agent", action, resource)
+forbid (principal in Role::"agent", action, resource is Device)
 when { action != Action::"read" }
 unless { ["low", "moderate"].contains(resource.criticality) || context.auth.approved };
+
+// Signing in. An unusual sign-in is asked for a second factor whatever these say.
+
+@id("household-signs-in")
+permit (principal, action == Action::"signIn", resource)
+when { principal in [Role::"resident", Role::"child"] };
+
+@id("visitors-sign-in")
+@reason("Guests and installers can sign in from the home's network, once their visit has an end")
+permit (principal, action == Action::"signIn", resource)
+when { principal in [Role::"guest", Role::"installer"] && principal has until && context.network.local };

@@ -10,6 +10,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use hearthgate_console::Peer;
 use hearthgate_devices::Dispatcher;
 use hearthgate_gateway::Gateway;
 use hearthgate_types::{BadRequest, Target};
@@ -44,7 +45,7 @@ macro_rules! call {
 }
 
 /// Answers a request.
-pub(crate) async fn respond(routes: Arc<Routes>, request: Request) -> Result<Response, Infallible> {
+pub(crate) async fn respond(routes: Arc<Routes>, peer: Peer, mut request: Request) -> Result<Response, Infallible> {
     let id = request.headers().get(REQUEST_ID).cloned();
     let mut response = if certificates::is_signed(&request) {
         let mut router = routes.router.clone();
@@ -54,6 +55,7 @@ pub(crate) async fn respond(routes: Arc<Routes>, request: Request) -> Result<Res
         // Nearly all requests are of this one kind, and the router would add a tenth to their cost.
         evaluation::single(&routes.api, request).await.into_response()
     } else {
+        request.extensions_mut().insert(peer);
         routes.router.clone().call(request).await?
     };
     if let Some(id) = id {
@@ -68,9 +70,9 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
-    pub(crate) fn new(api: Api) -> Self {
+    pub(crate) fn new(api: Api, pages: Router) -> Self {
         let api = Arc::new(api);
-        Self { router: router(api.clone()), api }
+        Self { router: router(api.clone()).merge(pages), api }
     }
 }
 

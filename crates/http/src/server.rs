@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use hearthgate_console::Peer;
 use hearthgate_devices::Dispatcher;
-use hearthgate_gateway::{Credential, Home, HomeError, Tls};
+use hearthgate_gateway::{Accounts, Credential, Home, HomeError, Tls};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -45,6 +46,8 @@ pub enum ServeError {
 pub struct Server {
     listener: TcpListener,
     url: String,
+    browser_url: String,
+    accounts: Arc<Accounts>,
     tls: Option<Arc<Tls>>,
     routes: Arc<Routes>,
 }
@@ -53,26 +56,48 @@ impl Server {
     /// Binds. Any address but loopback is served over TLS.
     pub async fn bind(home: &Home, dispatcher: Arc<Dispatcher>, address: SocketAddr) -> Result<Self, ServeError> {
         let settings = &home.settings().http;
-        let secure = !address.ip().is_loopback() || settings.certificate.is_some();
+        let secure = settings.is_secure(address);
+        let accounts = Arc::new(Accounts::new(home, dispatcher.gateway().clone())?);
         let tls = secure.then(|| Tls::new(home, vec![address.ip()])).transpose()?.map(Arc::new);
         let failed = |error| ServeError::Listen(address, error);
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let scheme = if secure { "https" } else { "http" };
         let (public_key, public_url) = (home.public_key().to_string(), settings.public_url.clone());
-        let routes = Arc::new(Routes::new(Api {
-            gateway: dispatcher.gateway().clone(),
-            dispatcher,
-            public_key,
-            scheme,
-            public_url,
-            large_bodies: Semaphore::new(4),
-        }));
-        Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(failed)?), listener, tls, routes })
+        let routes = Arc::new(Routes::new(
+            Api {
+                gateway: dispatcher.gateway().clone(),
+                dispatcher,
+                public_key,
+                scheme,
+                public_url,
+                large_bodies: Semaphore::new(4),
+            },
+            hearthgate_console::router(accounts.clone()),
+        ));
+        let address = listener.local_addr().map_err(failed)?;
+        Ok(Self {
+            url: format!("{scheme}://{address}"),
+            browser_url: settings.browser_url(address),
+            listener,
+            tls,
+            routes,
+            accounts,
+        })
     }
 
     /// Where it listens.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Where a browser finds the pages.
+    pub fn browser_url(&self) -> &str {
+        &self.browser_url
+    }
+
+    /// The accounts behind the pages.
+    pub fn accounts(&self) -> &Arc<Accounts> {
+        &self.accounts
     }
 
     /// Serves until `stop`, then lets the requests under way finish.
@@ -82,6 +107,7 @@ impl Server {
             () = self.accept(&graceful) => {}
             () = stop => {}
         }
+        self.accounts.close_streams();
         drop(self);
         if timeout(GRACE, graceful.shutdown()).await.is_err() {
             tracing::warn!("some connections were still busy, and are closed");
@@ -91,8 +117,8 @@ impl Server {
     async fn accept(&self, graceful: &GracefulShutdown) {
         let slots = Arc::new(Semaphore::new(CONNECTIONS));
         while let Ok(slot) = slots.clone().acquire_owned().await {
-            let stream = match self.listener.accept().await {
-                Ok((stream, _)) => stream,
+            let (stream, peer) = match self.listener.accept().await {
+                Ok((stream, from)) => (stream, Peer { address: from.ip(), secure: self.tls.is_some() }),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(500)).await;
@@ -104,12 +130,12 @@ impl Server {
                 // Without it the connection is only slower.
                 let _ = stream.set_nodelay(true);
                 match tls {
-                    None => converse(stream, None, routes, watcher).await,
+                    None => converse(stream, peer, None, routes, watcher).await,
                     Some(tls) => {
                         if let Ok(Ok(stream)) = timeout(HANDSHAKE_TIME, tls.acceptor().accept(stream)).await {
                             let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
                             let proved = certificate.map(|der| Handshake(Credential::certificate(der)));
-                            Box::pin(converse(stream, proved, routes, watcher)).await;
+                            Box::pin(converse(stream, peer, proved, routes, watcher)).await;
                         }
                     }
                 }
@@ -121,6 +147,7 @@ impl Server {
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
     proved: Option<Handshake>,
     routes: Arc<Routes>,
     watcher: Watcher,
@@ -129,7 +156,7 @@ async fn converse(
         if let Some(proved) = &proved {
             request.extensions_mut().insert(proved.clone());
         }
-        respond(routes.clone(), request.map(Body::new))
+        respond(routes.clone(), peer, request.map(Body::new))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())

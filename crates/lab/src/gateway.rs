@@ -52,6 +52,17 @@ impl Gateway {
         Ok((decisions, elapsed))
     }
 
+    /// Adds to the workload's rules what a sign-in needs.
+    pub(crate) fn let_users_sign_in(&self) -> anyhow::Result<()> {
+        let schema = "entity Gateway; action signIn appliesTo { principal: User, resource: Gateway };";
+        fs::write(self.folder.path().join("more.cedarschema"), format!("{}\n{schema}", self.workload.schema))?;
+        fs::write(
+            self.folder.path().join("more.cedar"),
+            r#"permit (principal, action == Action::"signIn", resource);"#,
+        )?;
+        self.output("policy apply --schema more.cedarschema policies.cedar more.cedar").map(drop)
+    }
+
     /// Returns once it listens.
     pub(crate) fn serve(&self) -> anyhow::Result<Process> {
         let errors = self.folder.path().join("serve.log");
@@ -102,7 +113,7 @@ impl Gateway {
         Ok(started.elapsed())
     }
 
-    fn output(&self, arguments: &str) -> anyhow::Result<String> {
+    pub(crate) fn output(&self, arguments: &str) -> anyhow::Result<String> {
         finish(self.command(arguments))
     }
 

@@ -1,6 +1,7 @@
 //! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
 
 mod bench;
+mod crowd;
 mod gateway;
 mod guard;
 mod load;
@@ -34,6 +35,8 @@ enum Command {
     Bench(bench::Bench),
     /// Rate, delay and memory of the MQTT guard, beside Mosquitto alone
     Guard(guard::Guard),
+    /// What a sign-in costs beside its hash, and what many at once do
+    Crowd(crowd::Crowd),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
     match command {
         Command::Bench(bench) => print(&bench.run()?, json),
         Command::Guard(guard) => print(&guard.run()?, json),
+        Command::Crowd(crowd) => print(&crowd.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

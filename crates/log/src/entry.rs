@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Hash, LogError, Tag, leaf_hash};
+use crate::{AccountEvent, Hash, LogError, Tag, leaf_hash};
 
 const VERSION: u32 = 1;
 
@@ -37,6 +37,8 @@ pub enum Body<'a> {
     Report(Report),
     /// A subject was refused too often for each refusal to be recorded.
     Flood(Flood),
+    /// Someone tried to sign in, or an account or session changed.
+    Account(AccountEvent),
     /// The registries or the policies changed.
     Change(Change),
     /// The bodies of one person's entries were removed.
@@ -244,6 +246,7 @@ impl Body<'_> {
         let about = match self {
             Self::Change(Change { about, .. })
             | Self::Report(Report { about, .. })
+            | Self::Account(AccountEvent { about, .. })
             | Self::Flood(Flood { about, .. }) => about.as_slice(),
             _ => &[],
         };

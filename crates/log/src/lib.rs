@@ -1,11 +1,13 @@
 //! Log entries, the RFC 9162 Merkle tree over them, and C2SP checkpoints and receipts.
 
+mod account;
 mod checkpoint;
 mod entry;
 mod filter;
 mod receipt;
 mod tree;
 
+pub use account::AccountEvent;
 pub use checkpoint::{Checkpoint, LogKey, PublicKey};
 pub use entry::{Body, Change, Decision, Entry, Erasure, Event, Flood, Leaf, Report, Search};
 pub use filter::{Filter, Heading, Tag};

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use cedar_policy_core::ast::{EntityType, EntityUID};
 use cedar_policy_core::entities::Entities;
 use cedar_policy_core::extensions::Extensions;
+use cedar_policy_core::validator::json_schema::{EntityTypeKind, Fragment, NamespaceDefinition};
 use cedar_policy_core::validator::types::{Attributes, Type};
-use cedar_policy_core::validator::{Validator, ValidatorActionId, ValidatorSchema};
+use cedar_policy_core::validator::{RawName, Validator, ValidatorActionId, ValidatorSchema};
+use hearthgate_types::limits::SCHEMA_MEMBERS;
 use hearthgate_types::{Facts, Json, Problem, Source};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
@@ -32,15 +34,24 @@ impl Schema {
     pub fn parse(source: &Source) -> Result<Self, Problem> {
         syntax::check_schema_depth(source)?;
         let extensions = Extensions::all_available();
-        let schema = if source.text.trim_start().starts_with('{') {
+        let unplaced = |error: &dyn std::error::Error| Problem::new(&source.name, syntax::with_causes(error));
+        let is_json = source.text.trim_start().starts_with('{');
+        let fragment = if is_json {
             Json::parse(source.text.as_bytes()).map_err(|error| source.json_problem(&error))?;
-            ValidatorSchema::from_json_str(&source.text, extensions)
-                .map_err(|error| Problem::new(&source.name, syntax::with_causes(&error)))?
+            Fragment::from_json_str(&source.text).map_err(|error| unplaced(&error))?
         } else {
-            ValidatorSchema::from_cedarschema_str(&source.text, extensions)
+            Fragment::from_cedarschema_str(&source.text, extensions)
                 .map_err(|error| syntax::problem(source, 0, &error))?
                 .0
         };
+        if members(&fragment) > SCHEMA_MEMBERS {
+            return Err(Problem::new(
+                &source.name,
+                format_args!("more than {SCHEMA_MEMBERS} types and actions are in another"),
+            ));
+        }
+        let schema = ValidatorSchema::try_from(fragment)
+            .map_err(|error| if is_json { unplaced(&error) } else { syntax::problem(source, 0, &error) })?;
         let actions = name_actions(&schema);
         for (name, action) in &actions {
             let declared = |key: &str| action.context()?.get_attr(key);
@@ -107,6 +118,18 @@ impl DeclaredAction {
             _ => None,
         }
     }
+}
+
+/// The declarations that have an `in`. Cedar's time grows faster than the square of a chain of them.
+fn members(fragment: &Fragment<RawName>) -> usize {
+    let in_namespace = |namespace: &NamespaceDefinition<RawName>| {
+        let types = namespace
+            .entity_types
+            .values()
+            .filter(|it| matches!(&it.kind, EntityTypeKind::Standard(it) if !it.member_of_types.is_empty()));
+        types.count() + namespace.actions.values().filter(|it| it.member_of.iter().flatten().next().is_some()).count()
+    };
+    fragment.0.values().map(in_namespace).sum()
 }
 
 /// AuthZEN names an action by its id alone. A namespaced one keeps its full name only where that id is shared.

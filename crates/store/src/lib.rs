@@ -6,6 +6,7 @@
 mod block;
 mod entries;
 mod holds;
+mod kept;
 mod migrations;
 mod nonces;
 mod state;

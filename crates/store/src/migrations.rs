@@ -59,6 +59,14 @@ const STEPS: &[&str] = &["
         last INTEGER NOT NULL,
         PRIMARY KEY (signer, first)
     ) STRICT, WITHOUT ROWID;
+    CREATE TABLE kept (
+        key TEXT PRIMARY KEY,
+        owner TEXT NOT NULL,
+        expires INTEGER,
+        value TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX kept_by_owner ON kept (owner, key);
+    CREATE INDEX kept_by_expiry ON kept (expires) WHERE expires IS NOT NULL;
 
     CREATE TABLE holds (
         record INTEGER PRIMARY KEY,

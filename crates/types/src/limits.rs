@@ -20,6 +20,8 @@ pub const FILE_BYTES: u64 = 64 * 1024 * 1024;
 pub const POLICY_BYTES: usize = 256 * 1024;
 /// Levels of brackets in a policy or schema.
 pub const BRACKET_DEPTH: usize = 48;
+/// Entity types and actions in a schema that are `in` another.
+pub const SCHEMA_MEMBERS: usize = 1000;
 /// Levels of operators in a policy. Each `&&` or `||` in a chain is one.
 pub const EXPRESSION_DEPTH: usize = 256;
 /// Levels of groups above an entity.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bad_input;
+mod browser;
 mod certification;
 mod durability;
 mod erasure;
@@ -10,6 +11,7 @@ mod openapi;
 mod proofs;
 mod records;
 mod rules;
+mod sign_in;
 mod support;
 mod tampering;
 mod tokens;

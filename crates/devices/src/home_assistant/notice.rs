@@ -1,6 +1,6 @@
-//! Notifications of held commands.
+//! Notifications of held commands and unusual sign-ins.
 
-use hearthgate_gateway::{Hold, Settings};
+use hearthgate_gateway::{Hold, Notice, Settings};
 use hearthgate_types::{EntityId, RecordIndex};
 use serde_json::{Value, json};
 
@@ -12,18 +12,30 @@ const APP: &str = "mobile_app_";
 const TITLE: &str = "hearthgate: a command waits for approval";
 
 pub(super) fn announcements(settings: &Settings, entities: &Entities, hold: &Hold) -> Vec<Value> {
-    let message = text(settings, hold);
-    let pushed = services(settings).filter(|service| *service != PERSISTENT).map(|service| {
-        let (mut data, entity) = (json!({ "title": TITLE, "message": message }), format!("notify.{service}"));
-        if service.starts_with(APP) {
-            data["data"] = json!({ "tag": tag(hold.id) });
+    to_each_service(settings, entities, TITLE, &tag(hold.id), &text(settings, hold))
+}
+
+/// A later warning about the same user replaces the earlier one.
+pub(super) fn warnings(settings: &Settings, entities: &Entities, notice: &Notice) -> Vec<Value> {
+    let tag = format!("hearthgate_sign_in_{}", notice.user.id);
+    to_each_service(settings, entities, "hearthgate: an unusual sign-in", &tag, &inert(&notice.to_string()))
+}
+
+fn to_each_service(settings: &Settings, entities: &Entities, title: &str, tag: &str, message: &str) -> Vec<Value> {
+    let call = |service: &str| {
+        let (mut data, entity) = (json!({ "title": title, "message": message }), format!("notify.{service}"));
+        if service == PERSISTENT {
+            data["notification_id"] = tag.into();
+            return service_call(PERSISTENT, "create", data);
+        } else if service.starts_with(APP) {
+            data["data"] = json!({ "tag": tag });
         } else if entities.all.contains_key(&entity) {
             data["entity_id"] = entity.into();
             return service_call("notify", "send_message", data);
         }
         service_call("notify", service, data)
-    });
-    restoration(settings, hold).into_iter().chain(pushed).collect()
+    };
+    services(settings).map(call).collect()
 }
 
 /// The one announcement that can be repeated without ringing a phone.

@@ -1,0 +1,177 @@
+//! One's own account: factors, usual hours and sessions.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use hearthgate_gateway::{AccountError, Amendment, Profile, Session, SessionId, Shown};
+use hearthgate_types::Hours;
+use maud::{Markup, html};
+
+use crate::layout::{Page, Reply, button, describe, form, local, new_password, passkey_button, qr};
+use crate::visit::Visit;
+
+const HERE: &str = "/account";
+
+pub(crate) async fn page(visit: Visit) -> Reply {
+    show(&visit, Ok(Shown::Done(""))).await
+}
+
+pub(crate) async fn submit(visit: Visit) -> Reply {
+    let session = visit.session().await?;
+    match act(&visit, &session).await {
+        Err(problem @ AccountError::Wrong(_)) if visit.field("do") == "finish-totp" => {
+            let again = visit.accounts.amend(&session, Amendment::StartTotp).await?;
+            render(&visit, again, Some(problem)).await
+        }
+        result => show(&visit, result).await,
+    }
+}
+
+pub(crate) async fn challenge(visit: Visit) -> Reply {
+    let challenge = visit.accounts.ask_for_new_passkey(&visit.site()?, &visit.visitor, &visit.session().await?).await?;
+    Ok(([(CONTENT_TYPE, "application/json")], challenge.to_string()).into_response())
+}
+
+async fn act(visit: &Visit, session: &Session) -> Result<Shown, AccountError> {
+    let site = visit.site();
+    let end = async |hostile, done| {
+        visit
+            .accounts
+            .sign_out(session, &SessionId(visit.field("id").into()), hostile)
+            .await
+            .map(|()| Shown::Done(done))
+    };
+    let amendment = match visit.field("do") {
+        "end" => return end(false, "The session was ended.").await,
+        "disown" => {
+            return end(true, "The session was ended, and its browser forgotten. Change your password now.").await;
+        }
+        "password" => Amendment::Password(visit.field("password").into()),
+        "start-totp" => Amendment::StartTotp,
+        "finish-totp" => Amendment::FinishTotp(visit.field("code")),
+        "remove-totp" => Amendment::RemoveTotp,
+        "add-passkey" => Amendment::AddPasskey(visit.passkey(site.as_ref().map_err(Clone::clone)?)),
+        "remove-passkey" => Amendment::RemovePasskey(visit.field("id")),
+        "recovery" => Amendment::RecoveryCodes,
+        "hours" => {
+            let parts = visit.field("hours").split([',', ';']).filter(|part| !part.trim().is_empty());
+            Amendment::Hours(parts.map(str::parse).collect::<Result<_, _>>().map_err(AccountError::Wrong)?)
+        }
+        _ => return Err(AccountError::Wrong("The form asks for nothing that this page does.".into())),
+    };
+    visit.accounts.amend(session, amendment).await
+}
+
+async fn show(visit: &Visit, result: Result<Shown, AccountError>) -> Reply {
+    match result {
+        Ok(shown) => render(visit, shown, None).await,
+        Err(problem) => render(visit, Shown::Done(""), Some(problem)).await,
+    }
+}
+
+async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> Reply {
+    let session = visit.session().await?;
+    let page = Page::new("Your account", problem).signed_in(visit, &session).await?;
+    match shown {
+        Shown::Done(news) => {
+            let profile = visit.accounts.profile(&session).await?;
+            Page { news, ..page }.show(html! {
+                p { "Signed in as " strong #user { (session.user.id) } "." }
+                (factors(visit, &profile))
+                (sessions(visit, &session, &profile))
+                (settings(visit, &profile))
+            })
+        }
+        Shown::Totp(key, url) => Page { title: "Add an authenticator app", ..page }.show(html! {
+            section {
+                p { "Scan this with the app, or type the key into it." }
+                (qr(&url, "The key, as a QR code"))
+                p { code #key { (key) } }
+                (form(visit, HERE, &[("do", "finish-totp")], html! {
+                    label { "The code that the app shows" input name="code" inputmode="numeric" autocomplete="one-time-code" required; }
+                    button { "Add the app" }
+                }))
+            }
+        }),
+        Shown::RecoveryCodes(codes) => Page { title: "Your recovery codes", ..page }.show(html! {
+            section {
+                p { "Keep these away from your phone. Each stands in for a second factor once. They are not shown again." }
+                ul #codes { @for code in codes { li { code { (code) } } } }
+                a href=(HERE) { "I have saved them" }
+            }
+        }),
+    }
+}
+
+fn factors(visit: &Visit, profile: &Profile) -> Markup {
+    html! {
+        section {
+            h2 { "Second factors" }
+            @if !profile.second_factor {
+                p { "You have none. Without one, an unusual sign-in waits for an owner, and you cannot administer the home." }
+            }
+            ul .rows {
+                @for (id, name, host, added) in &profile.passkeys {
+                    li {
+                        div { "Passkey, made in " (name) br; small { "For " (host) " · " (local(visit, *added)) } }
+                        (button(visit, HERE, "Remove passkey", &[("do", "remove-passkey"), ("id", id)]))
+                    }
+                }
+                @if profile.totp {
+                    li { div { "Authenticator app" } (button(visit, HERE, "Remove app", &[("do", "remove-totp")])) }
+                }
+                @if profile.second_factor {
+                    li {
+                        div { (profile.recovery_codes) " recovery codes left" }
+                        (button(visit, HERE, "Make new recovery codes", &[("do", "recovery")]))
+                    }
+                }
+            }
+            div .actions {
+                (passkey_button(visit, HERE, "/account/challenge", "Add a passkey", &[("do", "add-passkey")]))
+                @if !profile.totp { (button(visit, HERE, "Add an authenticator app", &[("do", "start-totp")])) }
+            }
+        }
+    }
+}
+
+fn sessions(visit: &Visit, own: &Session, profile: &Profile) -> Markup {
+    html! {
+        section {
+            h2 { "Sessions" }
+            ul .rows {
+                @for session in &profile.sessions {
+                    li {
+                        div { (describe(visit, session)) }
+                        @if session.id == own.id {
+                            small { "This one" }
+                        } @else {
+                            (button(visit, HERE, "End", &[("do", "end"), ("id", &session.id.0)]))
+                            (button(visit, HERE, "Not me", &[("do", "disown"), ("id", &session.id.0)]))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn settings(visit: &Visit, profile: &Profile) -> Markup {
+    let hours = profile.hours.iter().map(Hours::to_string).collect::<Vec<_>>().join(", ");
+    html! {
+        section {
+            h2 { "Usual hours" }
+            (form(visit, HERE, &[("do", "hours")], html! {
+                label {
+                    "When you sign in"
+                    small { "Such as 06:30-23:00. Leave it empty, and they are learnt from your sign-ins." }
+                    input name="hours" value=(hours);
+                }
+                button .quiet { "Save hours" }
+            }))
+        }
+        section {
+            h2 { "Password" }
+            (form(visit, HERE, &[("do", "password")], html! { (new_password()) button .quiet { "Change password" } }))
+        }
+    }
+}
