@@ -44,5 +44,7 @@ for (const form of document.forms) {
 if (document.body.dataset.events) {
   const events = new EventSource(document.body.dataset.events);
   events.addEventListener("notice", (event) => say("problem", event.data));
-  events.addEventListener("ended", () => location.assign("/signin"));
+  events.addEventListener("ended", () => location.assign("/account"));
+  // A form may renew the session, which ends this stream while the next page is still on its way.
+  document.addEventListener("submit", () => events.close());
 }

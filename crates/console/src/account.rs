@@ -15,12 +15,18 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     show(&visit, Ok(Shown::Done(""))).await
 }
 
-pub(crate) async fn submit(visit: Visit) -> Reply {
+pub(crate) async fn submit(mut visit: Visit) -> Reply {
     let session = visit.session().await?;
     match act(&visit, &session).await {
         Err(problem @ AccountError::Wrong(_)) if visit.field("do") == "finish-totp" => {
             let again = visit.accounts.amend(&session, Amendment::StartTotp).await?;
             render(&visit, again, Some(problem)).await
+        }
+        Ok(Shown::Renewed(news, secret)) => {
+            visit.session_secret = Some(secret.clone());
+            let mut response = show(&visit, Ok(Shown::Done(news))).await.into_response();
+            visit.set_cookie(&mut response, "session", secret, None);
+            Ok(response)
         }
         result => show(&visit, result).await,
     }
@@ -72,7 +78,7 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
     let session = visit.session().await?;
     let page = Page::new("Your account", problem).signed_in(visit, &session).await?;
     match shown {
-        Shown::Done(news) => {
+        Shown::Done(news) | Shown::Renewed(news, _) => {
             let profile = visit.accounts.profile(&session).await?;
             Page { news, ..page }.show(html! {
                 p { "Signed in as " strong #user { (session.user.id) } "." }
@@ -110,9 +116,9 @@ fn factors(visit: &Visit, profile: &Profile) -> Markup {
                 p { "You have none. Without one, an unusual sign-in waits for an owner, and you cannot administer the home." }
             }
             ul .rows {
-                @for (id, name, host, added) in &profile.passkeys {
+                @for (id, name, origin, added) in &profile.passkeys {
                     li {
-                        div { "Passkey, made in " (name) br; small { "For " (host) " · " (local(visit, *added)) } }
+                        div { "Passkey, made in " (name) br; small { "For " (origin) " · " (local(visit, *added)) } }
                         (button(visit, HERE, "Remove passkey", &[("do", "remove-passkey"), ("id", id)]))
                     }
                 }

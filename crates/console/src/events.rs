@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::stream;
-use hearthgate_gateway::{AccountError, Accounts, Notice, SessionId};
+use hearthgate_gateway::{AccountError, Notice};
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
@@ -19,40 +19,31 @@ use crate::visit::Visit;
 const CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) async fn stream(State(console): State<Console>, visit: Visit) -> Reply {
-    let id = visit.watched_session().await?.id;
+    visit.watched_session().await?;
     let slot = console.streams.try_acquire_owned().map_err(|_| AccountError::Unavailable)?;
-    let listening = Some((console.accounts.notices(), console.accounts, id, slot));
-    let events = stream::unfold(listening, async |listening| {
-        let (mut notices, accounts, id, slot) = listening?;
-        Some(match next(&accounts, &id, &mut notices).await {
-            Ok(notice) => {
-                let text = notice.to_string();
-                (
-                    Event::default().event("notice").data(text.replace(char::is_control, " ")),
-                    Some((notices, accounts, id, slot)),
-                )
-            }
-            Err(AccountError::SignedOut) => (Event::default().event("ended").data("The session has ended."), None),
+    let events = stream::unfold(Some((console.accounts.notices(), visit, slot)), async |listening| {
+        let (mut notices, visit, slot) = listening?;
+        let (name, text, listening) = match next(&visit, &mut notices).await {
+            Ok(text) => ("notice", text.replace(char::is_control, " "), Some((notices, visit, slot))),
+            Err(AccountError::SignedOut) => ("ended", "The session has ended.".into(), None),
             Err(_) => return None,
-        })
-        .map(|(event, next)| (Ok::<_, Infallible>(event), next))
+        };
+        Some((Ok::<_, Infallible>(Event::default().event(name).data(text)), listening))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
 /// The next notice that is about this session's user, or that they may see as an owner.
-async fn next(
-    accounts: &Accounts,
-    id: &SessionId,
-    notices: &mut broadcast::Receiver<Notice>,
-) -> Result<Notice, AccountError> {
+async fn next(visit: &Visit, notices: &mut broadcast::Receiver<Notice>) -> Result<String, AccountError> {
     loop {
         let notice = timeout(CHECK, notices.recv()).await;
-        let session = accounts.peek(id).await?;
-        if let Ok(Ok(notice)) = notice
-            && (notice.user == session.user || accounts.admit_administrator(&session).await.is_ok())
-        {
-            return Ok(notice);
+        let session = visit.watched_session().await?;
+        let Ok(Ok(notice)) = notice else { continue };
+        match visit.accounts.admit_administrator(&session).await {
+            _ if notice.user == session.user => return Ok(notice.to_string()),
+            Ok(()) => return Ok(notice.to_string()),
+            Err(AccountError::Unconfirmed) => return Ok("There was an unusual sign-in. See People.".into()),
+            Err(_) => {}
         }
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Visit {
     /// The scheme, host and port that the browser uses.
     pub(crate) origin: String,
     pub(crate) uri: Uri,
-    session_secret: Option<String>,
+    pub(crate) session_secret: Option<String>,
     /// The form of a POST, or else the query.
     fields: HashMap<String, String>,
 }
@@ -52,7 +52,12 @@ impl FromRequest<Console> for Visit {
             Some(url) if is_proxied(headers) || url.split('/').nth(2) == Some(host.as_str()) => {
                 url.trim_end_matches('/').into()
             }
-            _ => format!("{}://{host}", if peer.secure { "https" } else { "http" }),
+            _ if peer.secure => format!("https://{host}"),
+            // Without TLS, another site could point its own name at this machine and pass for one of our pages.
+            _ if host.host() == "localhost" || host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok() => {
+                format!("http://{host}")
+            }
+            _ => return Err(forged("This is not the gateway's name. Behind a proxy, set public_url.")),
         };
         let cookie = |name| {
             let name = cookie_name(&origin, name);
@@ -114,7 +119,7 @@ impl Visit {
 
     /// The session, complete or not.
     pub(crate) async fn any_session(&self) -> Result<Session, AccountError> {
-        self.accounts.session(self.session_secret.as_ref().ok_or(AccountError::SignedOut)?).await
+        self.accounts.session(self.session_secret.as_ref().ok_or(AccountError::SignedOut)?, &self.visitor).await
     }
 
     pub(crate) async fn session(&self) -> Result<Session, AccountError> {
@@ -124,8 +129,10 @@ impl Visit {
 
     /// The complete session, for a stream. A browser reopens those by itself, which must not keep a session alive.
     pub(crate) async fn watched_session(&self) -> Result<Session, AccountError> {
-        let session =
-            self.accounts.peek(&SessionId::of(self.session_secret.as_ref().ok_or(AccountError::SignedOut)?)).await?;
+        let session = self
+            .accounts
+            .peek(&SessionId::of(self.session_secret.as_ref().ok_or(AccountError::SignedOut)?), &self.visitor)
+            .await?;
         session.proof().map(|_| session)
     }
 

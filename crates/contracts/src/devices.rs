@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hearthgate_policy::Entity;
-use hearthgate_types::{Binding, DeviceId, DeviceKind, EntityId, Object, Problem};
+use hearthgate_types::{Binding, DeviceId, DeviceKind, EntityId, Json, Object, Problem};
 use serde::{Deserialize, Serialize};
 
 use crate::entities::{self, Edit};
@@ -80,9 +80,22 @@ pub(crate) fn edit(state: &dyn State, edit: &Edit, binding: &Binding, out: &mut 
     Ok(out.writes.put(key(&edit.uid), binding)?)
 }
 
+/// Removes a device's address, and takes it out of each user's `devices`, or the next device of that name would be theirs.
 pub(crate) fn unbind(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Result<(), StateError> {
-    if uid.kind == EntityId::DEVICE && state.get(&key(uid))?.is_some() {
+    if uid.kind != EntityId::DEVICE {
+        return Ok(());
+    }
+    if state.get(&key(uid))?.is_some() {
         out.writes.remove(key(uid));
+    }
+    let is_it = |item: &Json| item.get("__entity").unwrap_or(item).get("id").unwrap_or(item).as_str() == Some(&uid.id);
+    for mut user in entities::all(state, Some(EntityId::USER))? {
+        if let Some(Json::List(devices)) = user.attrs.get_mut("devices")
+            && devices.iter().any(is_it)
+        {
+            devices.retain(|item| !is_it(item));
+            out.writes.put(entities::key(&user.uid), &user)?;
+        }
     }
     Ok(())
 }

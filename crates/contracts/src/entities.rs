@@ -85,6 +85,8 @@ pub(crate) fn remove(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Re
     out.what = format!("remove {uid}");
     out.about.push(uid.clone());
     out.writes.remove(key(uid));
+    // An erasure deletes even the trace of that removal. This one has no name, and tells a gateway to load again.
+    out.writes.remove(PREFIX.into());
     Ok(())
 }
 

@@ -70,6 +70,17 @@ enum Route<'a> {
     Read(Value),
 }
 
+impl Route<'_> {
+    /// All that it may cause, where the back end has worked that out.
+    fn intents(&self) -> Option<&[Intent]> {
+        match self {
+            Self::Publish(_, message) => Some(&message.intents),
+            Self::Call(_, plan) => Some(plan.intents()),
+            Self::Relay(..) | Self::Read(_) => None,
+        }
+    }
+}
+
 impl Dispatcher {
     /// A dispatcher with the back ends that the home has.
     pub fn new(gateway: Arc<Gateway>, broker: Option<Arc<Broker>>, home_assistant: Option<HomeAssistant>) -> Self {
@@ -91,11 +102,7 @@ impl Dispatcher {
         let route = self.route(intent).await;
         // An order that cannot be sent is decided all the same, so that only a caller
         // who may give it learns whether the device exists and how its link is.
-        let intents = match &route {
-            Ok(Route::Publish(_, message)) => &message.intents,
-            Ok(Route::Call(_, plan)) => plan.intents(),
-            _ => std::slice::from_ref(intent),
-        };
+        let intents = route.as_ref().ok().and_then(Route::intents).unwrap_or(std::slice::from_ref(intent));
         let command = Command { intents, delivery: &|| Delivery::Order(intent.clone()), observed: false };
         let ruling = self.gateway.command(credential, &command).await?;
         Ok(self.follow(ruling, route).await)
@@ -115,8 +122,12 @@ impl Dispatcher {
             Ok(route) => route,
             Err(cause) => return Ok(held(&hold, format!("it cannot be carried out now: {cause}"))),
         };
+        // It may have been held while its back end could not say what it would cause.
+        if let Some(more) = route.intents().into_iter().flatten().find(|intent| !hold.intents.contains(intent)) {
+            return Ok(held(&hold, format!("it would also {more}; reject it, and have it given again")));
+        }
         let ending = self.follow(self.gateway.approve(approver, &hold).await?, Ok(route)).await;
-        self.announce_end(id, "approved").await;
+        self.announce_end(id, if matches!(ending, Ending::Refused { .. }) { "refused" } else { "approved" }).await;
         Ok(ending)
     }
 

@@ -13,6 +13,7 @@ const BURST: i64 = 200;
 const SECONDS_EACH: i64 = 10;
 /// Subjects past this number share one allowance.
 const SUBJECTS: usize = 256;
+const HOLD_COST: i64 = 10;
 const SAMPLES: usize = 8;
 
 #[derive(Default)]
@@ -25,15 +26,16 @@ struct Allowance {
 }
 
 impl Floods {
+    /// Whether a subject may park one more command. A hold rings someone's phone, so it costs as much as several refusals.
+    pub(crate) fn admit_hold(&self, subject: &EntityId, now: Timestamp) -> bool {
+        allowance(&mut self.0.lock(), subject).1.spend(HOLD_COST, now)
+    }
+
     /// Whether this refusal gets a record. If not, it is counted.
     pub(crate) fn admit(&self, subject: &EntityId, what: impl FnOnce() -> String, now: Timestamp) -> bool {
         let mut subjects = self.0.lock();
-        let known = Some(subject.clone());
-        let key = if subjects.len() < SUBJECTS || subjects.contains_key(&known) { known } else { None };
-        let allowance = subjects.entry(key.clone()).or_insert(Allowance { whole_at: 0, flood: None });
-        let whole_at = allowance.whole_at.max(now.as_second()) + SECONDS_EACH;
-        if whole_at - now.as_second() <= BURST * SECONDS_EACH {
-            allowance.whole_at = whole_at;
+        let (key, allowance) = allowance(&mut subjects, subject);
+        if allowance.spend(1, now) {
             return true;
         }
         let about = || key.into_iter().collect();
@@ -60,4 +62,24 @@ impl Floods {
         subjects.retain(|_, allowance| allowance.whole_at > now.as_second());
         floods
     }
+}
+
+impl Allowance {
+    fn spend(&mut self, cost: i64, now: Timestamp) -> bool {
+        let whole_at = self.whole_at.max(now.as_second()) + cost * SECONDS_EACH;
+        let enough = whole_at - now.as_second() <= BURST * SECONDS_EACH;
+        if enough {
+            self.whole_at = whole_at;
+        }
+        enough
+    }
+}
+
+fn allowance<'a>(
+    subjects: &'a mut HashMap<Option<EntityId>, Allowance>,
+    subject: &EntityId,
+) -> (Option<EntityId>, &'a mut Allowance) {
+    let known = Some(subject.clone());
+    let key = if subjects.len() < SUBJECTS || subjects.contains_key(&known) { known } else { None };
+    (key.clone(), subjects.entry(key).or_insert(Allowance { whole_at: 0, flood: None }))
 }

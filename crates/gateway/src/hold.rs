@@ -202,8 +202,8 @@ impl Gateway {
             return Ok(Some(Ruling::Held { hold: Box::new(same.clone()), new: false }));
         }
         let first = decided.iter_mut().find(|it| it.verdict.outcome == Outcome::Hold).ok_or(Refusal::Unavailable)?;
-        if own.len() >= EACH || waiting.len() >= IN_ALL {
-            first.verdict = Verdict::deny("too many commands are waiting for approval already");
+        if own.len() >= EACH || waiting.len() >= IN_ALL || !self.floods.admit_hold(subject, attempt.now) {
+            first.verdict = Verdict::deny("too many commands have asked for approval");
             let marks = Marks { barred: true, ..Marks::default() };
             return Ok(self.refuse(attempt, command.intents, decided, marks).await?.map(Ruling::Refused));
         }

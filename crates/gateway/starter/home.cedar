@@ -1,5 +1,5 @@
 // Nothing is allowed unless a permit applies, and any forbid overrides it.
-// Each rule that needs a fact refuses when the fact is missing.
+// Each rule that needs a fact, but for the grid's signal, refuses when the fact is missing.
 // @reason is what a refused person reads. Try changes with `hearthgate policy test`.
 
 // Limits that hold for everyone.
@@ -25,11 +25,18 @@ forbid (principal, action == Action::"setPower", resource)
 when { resource.kind == "battery" && context.powerW < 0 }
 unless { context.home has socPct && context.home has reservePct && context.home.socPct > context.home.reservePct };
 
+// With no signal there is no order: a lost link to the grid operator must not stop the heating.
 @id("grid-dimming")
 @reason("The grid operator limits chargers and heating to 4.2 kW now")
 forbid (principal, action == Action::"setPower", resource)
 when { context.home has gridSignal && context.home.gridSignal == "dim" }
 when { ["charger", "hvac"].contains(resource.kind) && context.powerW > 4200 };
+
+// Each allowed request is a record on the disk.
+@id("flood")
+@reason("More than 3,600 requests of this kind in an hour")
+forbid (principal, action, resource is Device)
+unless { principal in Role::"owner" || (context.risk has lastHour && context.risk.lastHour < 3600) };
 
 // The household.
 

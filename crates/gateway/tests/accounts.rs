@@ -73,7 +73,7 @@ impl Fixture {
     }
 
     async fn session(&self, browser: &Browser) -> Session {
-        self.accounts.session(&browser.session).await.unwrap()
+        self.accounts.session(&browser.session, &browser.visitor).await.unwrap()
     }
 
     async fn give_code(&self, browser: &mut Browser, code: &str) -> Result<Stage, AccountError> {
@@ -81,12 +81,21 @@ impl Fixture {
     }
 
     /// Adds an authenticator app, and gives its key.
-    async fn add_app(&self, browser: &Browser) -> String {
+    async fn add_app(&self, browser: &mut Browser) -> String {
         let session = self.session(browser).await;
         let Ok(Shown::Totp(key, _)) = self.accounts.amend(&session, Amendment::StartTotp).await else {
             panic!("no key")
         };
-        assert!(self.accounts.amend(&session, Amendment::FinishTotp(&self.code(&key))).await.is_ok());
+        let Ok(Shown::Renewed(_, secret)) =
+            self.accounts.amend(&session, Amendment::FinishTotp(&self.code(&key))).await
+        else {
+            panic!("not added")
+        };
+        assert!(
+            self.accounts.session(&browser.session, &browser.visitor).await.is_err(),
+            "a copy of the cookie gains nothing"
+        );
+        browser.session = secret;
         self.wait(1);
         key
     }
@@ -118,7 +127,7 @@ fn resident() -> Entity {
 async fn familiar_browser_is_asked_for_no_more_and_a_new_one_for_a_code_that_works_once() {
     let mut it = Fixture::new();
     let mut own = it.join("zoë").await;
-    let key = it.add_app(&own).await;
+    let key = it.add_app(&mut own).await;
     assert_eq!(it.sign_in(&mut own, "ZOË", PASSWORD).await, Ok(Stage::SignedIn(Proof::Password)));
     assert!(it.home.notices().unwrap().is_empty());
 
@@ -128,7 +137,7 @@ async fn familiar_browser_is_asked_for_no_more_and_a_new_one_for_a_code_that_wor
     assert!(it.home.notices().unwrap()[0].reasons[0].contains("browser"));
     let (before, code) = (first.session.clone(), it.code(&key));
     assert_eq!(it.give_code(&mut first, &code).await, Ok(Stage::SignedIn(Proof::PasswordAnd(Second::Totp))));
-    assert!(it.accounts.session(&before).await.is_err(), "the secret changes with the stage");
+    assert!(it.accounts.session(&before, &first.visitor).await.is_err(), "the secret changes with the stage");
     it.sign_in(&mut second, "zoë", PASSWORD).await.unwrap();
     assert!(matches!(it.give_code(&mut second, &code).await, Err(AccountError::Wrong(_))));
 
@@ -142,15 +151,15 @@ async fn familiar_browser_is_asked_for_no_more_and_a_new_one_for_a_code_that_wor
 #[tokio::test(flavor = "multi_thread")]
 async fn without_a_second_factor_an_owner_with_two_decides() {
     let mut it = Fixture::new();
-    let (owner, resident) = (it.join("owner").await, it.join("zoë").await);
+    let (mut owner, mut resident) = (it.join("owner").await, it.join("zoë").await);
     let mut new = Browser::at("203.0.113.7");
     assert_eq!(it.sign_in(&mut new, "zoë", PASSWORD).await, Ok(Stage::AwaitingApproval));
     let waiting = it.session(&new).await;
     assert!(it.accounts.resume(&waiting).await.is_err());
     assert_eq!(it.accounts.approve(&waiting, &waiting.id).await, Err(AccountError::SignedOut));
     assert_eq!(it.accounts.approve(&it.session(&owner).await, &waiting.id).await, Err(AccountError::Unconfirmed));
-    it.add_app(&owner).await;
-    it.add_app(&resident).await;
+    it.add_app(&mut owner).await;
+    it.add_app(&mut resident).await;
     assert!(matches!(
         it.accounts.approve(&it.session(&resident).await, &waiting.id).await,
         Err(AccountError::Forbidden(_))
@@ -163,7 +172,7 @@ async fn without_a_second_factor_an_owner_with_two_decides() {
 async fn password_alone_cannot_change_the_factors_of_an_account_that_has_more() {
     let mut it = Fixture::new();
     let mut own = it.join("zoë").await;
-    let key = it.add_app(&own).await;
+    let key = it.add_app(&mut own).await;
     it.sign_in(&mut own, "zoë", PASSWORD).await.unwrap();
     let session = it.session(&own).await;
     assert!(matches!(it.accounts.amend(&session, Amendment::RemoveTotp).await, Err(AccountError::Unconfirmed)));
@@ -216,19 +225,20 @@ async fn unknown_name_gets_the_same_answer_and_stays_out_of_the_log() {
 async fn unfinished_sign_ins_teach_nothing_and_push_out_no_session() {
     let mut it = Fixture::new();
     let mut own = it.join("zoë").await;
-    it.add_app(&own).await;
+    it.add_app(&mut own).await;
     for _ in 0..30 {
         it.wait(600);
         it.sign_in(&mut own, "zoë", PASSWORD).await.unwrap();
     }
     it.sign_in(&mut own, "zoë", PASSWORD).await.unwrap();
-    let (trained, mut thief) = (it.home.sign_in_importance().unwrap(), Browser::at("203.0.113.7"));
-    for _ in 0..25 {
+    let trained = it.home.sign_in_importance().unwrap();
+    for host in 0..25 {
+        let mut thief = Browser::at(&format!("203.0.113.{host}"));
         it.accounts.upkeep().await.unwrap();
         assert_eq!(it.sign_in(&mut thief, "zoë", PASSWORD).await, Ok(Stage::AwaitingFactor));
     }
     assert_eq!(it.home.sign_in_importance().unwrap(), trained);
-    assert!(it.accounts.session(&own.session).await.is_ok());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_ok());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -240,12 +250,12 @@ async fn session_ends_after_an_idle_hour_or_a_day_and_no_clock_revives_it() {
         it.session(&own).await;
     }
     it.wait(24);
-    assert!(it.accounts.session(&own.session).await.is_err());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_err());
     it.sign_in(&mut own, "zoë", PASSWORD).await.unwrap();
     it.wait(60);
-    assert!(it.accounts.session(&own.session).await.is_err());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_err());
     it.wait(-600);
-    assert!(it.accounts.session(&own.session).await.is_err());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_err());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -264,7 +274,7 @@ async fn board_that_starts_in_the_past_goes_on_from_the_end_of_its_log() {
 async fn rule_can_refuse_or_ask_for_more_and_sees_the_factors() {
     let mut it = Fixture::new();
     let mut own = it.join("zoë").await;
-    let key = it.add_app(&own).await;
+    let key = it.add_app(&mut own).await;
     let [schema, rules, ..] = starter::FILES.map(|(name, text)| Source::new(name, text));
     let more = r#"@hold forbid (principal, action == Action::"signIn", resource) unless { context.auth.factors.contains("totp") };
         forbid (principal, action == Action::"signIn", resource) unless { context.network.address.isInRange(ip("192.168.0.0/16")) };"#;
@@ -290,16 +300,16 @@ async fn disowned_browser_is_forgotten() {
 async fn account_dies_with_its_user_and_recovery_clears_its_factors() {
     let (mut it, user) = (Fixture::new(), EntityId::user("zoë"));
     let mut own = it.join("zoë").await;
-    it.add_app(&own).await;
+    it.add_app(&mut own).await;
     let link = it.home.recover("test", &user).unwrap();
-    assert!(it.accounts.session(&own.session).await.is_err());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_err());
     assert_eq!(it.accounts.first_link().await, Ok(None), "a recovery is no first run");
     own.keep(it.accounts.join(&own.visitor, &link, "", "another quiet harbour song".into()).await).unwrap();
     assert!(!it.home.profiles().unwrap()[0].second_factor);
 
     it.home.commit("test", Change::Remove(user)).unwrap();
     it.home.commit("test", Change::Add(resident())).unwrap();
-    assert!(it.accounts.session(&own.session).await.is_err());
+    assert!(it.accounts.session(&own.session, &own.visitor).await.is_err());
     assert!(matches!(it.sign_in(&mut own, "zoë", "another quiet harbour song").await, Err(AccountError::Wrong(_))));
 }
 
@@ -309,5 +319,16 @@ async fn suspension_holds_from_the_next_request_of_an_open_session() {
     let own = it.join("zoë").await;
     let suspended = Entity { attrs: [("suspended".into(), true.into())].into(), ..resident() };
     it.home.commit("test", Change::Import(vec![suspended])).unwrap();
-    assert!(matches!(it.accounts.session(&own.session).await, Err(AccountError::SignedOut)));
+    assert!(matches!(it.accounts.session(&own.session, &own.visitor).await, Err(AccountError::SignedOut)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stolen_password_alone_is_throttled_too() {
+    let mut it = Fixture::new();
+    it.join("zoë").await;
+    let (mut thief, mut tries) = (Browser::at("203.0.113.7"), 0);
+    while it.sign_in(&mut thief, "zoë", PASSWORD).await == Ok(Stage::AwaitingApproval) {
+        tries += 1;
+        assert!(tries < 10);
+    }
 }

@@ -289,3 +289,36 @@ async fn stale_or_senseless_fact_is_absent() {
     assert!(discharge().await.contains("unknown"));
     assert_eq!(it.result("owner", "lamp", Order::SwitchOn).await, "allowed");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn erased_user_loses_their_rights_in_a_running_gateway() {
+    let mut it = Fixture::new();
+    assert_eq!(it.result("resident", "door", Order::Unlock).await, "allowed");
+    it.home.erase("test", &EntityId::user("resident")).unwrap();
+    assert_eq!(it.result("resident", "door", Order::Unlock).await, "no rule permits it");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn agent_does_not_inherit_the_next_device_of_a_name() {
+    let mut it = Fixture::new();
+    it.home.commit("test", Change::Remove(EntityId::new("Device", "lamp"))).unwrap();
+    let next = NewDevice {
+        name: "lamp".into(),
+        kind: DeviceKind::Hvac,
+        binding: None,
+        attrs: Object::new(),
+        parents: [].into(),
+    };
+    it.home.commit("test", Change::AddDevices(vec![next])).unwrap();
+    assert!(it.result("agent", "lamp", Order::SwitchOn).await.contains("only the devices that it was given"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn withdrawing_holds_does_not_make_room_without_end() {
+    let it = Fixture::new();
+    for _ in 0..20 {
+        let hold = it.hold(&login("agent"), intent("door", Order::Unlock)).await;
+        it.gateway.reject(&Approver::Caller(login("agent")), &hold).await.unwrap();
+    }
+    assert!(it.result("agent", "door", Order::Unlock).await.starts_with("too many"));
+}

@@ -1,5 +1,7 @@
 //! A person's factors.
 
+use std::net::IpAddr;
+
 use hearthgate_types::{Bytes, EntityId, Hours};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,8 +10,8 @@ use unicode_normalization::UnicodeNormalization;
 use crate::passkey::Passkey;
 use crate::{RecoveryCodes, Second, Totp};
 
-/// The browsers that an account remembers.
-const BROWSERS: usize = 20;
+/// The browsers, and the addresses, that an account remembers.
+const REMEMBERED: usize = 20;
 
 /// What one user signs in with. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ pub struct Account {
     pub recovery: RecoveryCodes,
     /// The keys of the browsers that have completed a sign-in, the most recently used last.
     pub browsers: Vec<u64>,
+    /// The addresses from which sign-ins were completed, the most recent last.
+    pub addresses: Vec<IpAddr>,
     /// The hours in which the user says that they sign in.
     pub hours: Vec<Hours>,
 }
@@ -45,6 +49,7 @@ impl Account {
             passkeys,
             recovery: RecoveryCodes::default(),
             browsers,
+            addresses: Vec::new(),
             hours,
         }
     }
@@ -62,12 +67,18 @@ impl Account {
         self.recovery.spend(code).then_some(Second::RecoveryCode)
     }
 
-    /// Remembers a browser, and forgets the one that has gone unused longest if there are too many.
-    pub fn remember(&mut self, browser: u64) {
-        self.browsers.retain(|&known| known != browser);
-        self.browsers.drain(..self.browsers.len().saturating_sub(BROWSERS - 1));
-        self.browsers.push(browser);
+    /// Remembers where a sign-in was completed.
+    pub fn remember(&mut self, browser: u64, address: IpAddr) {
+        bring_to_end(&mut self.browsers, browser);
+        bring_to_end(&mut self.addresses, address);
     }
+}
+
+/// Forgets the one that has gone unused longest if there are too many.
+fn bring_to_end<T: PartialEq>(known: &mut Vec<T>, used: T) {
+    known.retain(|other| *other != used);
+    known.drain(..known.len().saturating_sub(REMEMBERED - 1));
+    known.push(used);
 }
 
 /// The form of a name that finds its account and its throttle, so that no spelling gets fresh tries.

@@ -20,8 +20,8 @@ const REFUSED: &str = "The passkey was not accepted.";
 pub struct Passkey {
     /// What its owner knows it by.
     pub name: String,
-    /// The host name at which it works.
-    pub host: String,
+    /// The scheme, host and port at which it works. Another program on the same host must not be able to borrow it.
+    pub origin: String,
     /// When it was added.
     pub added: Timestamp,
     credential: webauthn::Passkey,
@@ -30,7 +30,7 @@ pub struct Passkey {
 /// The address at which a browser reaches the gateway, if passkeys can work there.
 pub struct Site {
     webauthn: Webauthn,
-    host: String,
+    origin: String,
 }
 
 /// A challenge that was sent to a browser. It must be used once.
@@ -55,7 +55,7 @@ impl Site {
             return Err("Passkeys need HTTPS.");
         }
         let webauthn = WebauthnBuilder::new(host, &url).and_then(|builder| builder.rp_name("hearthgate").build());
-        Ok(Self { webauthn: webauthn.map_err(|_| "Passkeys cannot work at this address.")?, host: host.into() })
+        Ok(Self { webauthn: webauthn.map_err(|_| "Passkeys cannot work at this address.")?, origin: origin.into() })
     }
 
     /// The options for `navigator.credentials.create`.
@@ -87,7 +87,7 @@ impl Site {
             return Err(REFUSED);
         };
         let credential = self.webauthn.finish_passkey_registration(&answer, &state).map_err(|_| REFUSED)?;
-        account.passkeys.push(Passkey { name, host: self.host.clone(), added: now, credential });
+        account.passkeys.push(Passkey { name, origin: self.origin.clone(), added: now, credential });
         Ok(())
     }
 
@@ -107,8 +107,10 @@ impl Site {
     /// Whether one of the account's passkeys signed the challenge. It notes the passkey's counter, which shows up a clone.
     pub fn prove(&self, account: &mut Account, challenge: Challenge, Assertion(answer): &Assertion) -> bool {
         let Challenge::Prove(state) = challenge else { return false };
-        let Some(passkey) =
-            account.passkeys.iter_mut().find(|it| it.credential.cred_id()[..] == *answer.get_credential_id())
+        let Some(passkey) = account
+            .passkeys
+            .iter_mut()
+            .find(|it| it.origin == self.origin && it.credential.cred_id()[..] == *answer.get_credential_id())
         else {
             return false;
         };

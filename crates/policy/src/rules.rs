@@ -224,9 +224,9 @@ impl Builder<'_> {
 }
 
 impl Rule {
-    /// How many of the scope's three parts are narrowed.
+    /// How many of the scope's three parts name an entity.
     pub(crate) fn named_parts(&self) -> usize {
-        let parties = [&self.principal, &self.resource].map(|party| *party != PrincipalOrResourceConstraint::Any);
+        let parties = [&self.principal, &self.resource].map(|party| party.get_euid().is_some());
         parties.into_iter().chain([self.action != ActionConstraint::Any]).filter(|&named| named).count()
     }
 

@@ -28,7 +28,7 @@ impl Browser {
         let mut args: Vec<_> = quiet.split_whitespace().collect();
         // Chromium does not start as root with its sandbox on.
         args.extend((succeed(Command::new("id").arg("-u")).trim() == "0").then_some("--no-sandbox"));
-        let wanted = json!({ "goog:chromeOptions": { "args": args }, "timeouts": { "implicit": 30_000 } });
+        let wanted = json!({ "goog:chromeOptions": { "args": args }, "acceptInsecureCerts": true, "timeouts": { "implicit": 30_000 } });
         let id = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } }))["sessionId"].take();
         browser.session.url += &format!("/{}", id.as_str().unwrap());
         browser

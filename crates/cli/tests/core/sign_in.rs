@@ -151,6 +151,19 @@ fn owner_invites_is_told_approves_and_ends_a_session_that_is_open() {
     resident.sees("Locked out?");
 }
 
+#[test]
+#[ignore = "needs Chromium and ChromeDriver"]
+fn over_tls_a_browser_needs_no_certificate_and_gets_host_bound_cookies() {
+    let home = Home::starter();
+    let server = home.start(&mut home.program(PROGRAM), "0.0.0.0:0", "");
+    let cookies = join(&invite(&home, "owner", &named(&server))).get("/cookie");
+    assert_eq!(cookies.as_array().unwrap().len(), 2);
+    for cookie in cookies.as_array().unwrap() {
+        assert!(cookie["name"].as_str().unwrap().starts_with("__Host-"), "{cookie}");
+        assert_eq!((&cookie["secure"], &cookie["httpOnly"]), (&json!(true), &json!(true)));
+    }
+}
+
 /// Sends one request with no client in between, and gives the connection.
 fn send(url: &str, head: &str, body: &str) -> TcpStream {
     let host = url.trim_start_matches("http://");
@@ -210,6 +223,10 @@ fn first_run_prints_a_link_that_makes_one_owner_whose_session_resists_forgery() 
         has(&post("/account", &format!("{cookie}\r\n{sender}"), body), "403 Forbidden");
     }
     has(&post("/account", &format!("{cookie}\r\n{origin}"), &change), "07:00-22:00");
+
+    let mut rebound = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    rebound.write_all(b"GET /signin HTTP/1.1\r\nHost: other.example\r\nConnection: close\r\n\r\n").unwrap();
+    has(&response(rebound), "403 Forbidden");
 
     let mut events = BufReader::new(send(url, &format!("GET /events HTTP/1.1\r\n{cookie}"), ""));
     let mut streamed = String::new();

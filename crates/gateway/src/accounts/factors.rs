@@ -6,6 +6,7 @@ use hearthgate_types::{EntityId, Hours};
 use jiff::Timestamp;
 
 use super::desk::{self, ACCOUNTS, Desk};
+use super::guesses::Try;
 use super::{AccountError, Accounts, PasskeyAnswer, Session, SessionId, session};
 use crate::Home;
 
@@ -15,7 +16,7 @@ pub struct Profile {
     pub user: EntityId,
     /// Whether it has an authenticator app.
     pub totp: bool,
-    /// Each passkey's id, name, host and date.
+    /// Each passkey's id, name, origin and date.
     pub passkeys: Vec<(String, String, String, Timestamp)>,
     /// How many recovery codes are left.
     pub recovery_codes: usize,
@@ -51,6 +52,8 @@ pub enum Amendment<'a> {
 pub enum Shown {
     /// Only that it was made.
     Done(&'static str),
+    /// That it was made, and the session's new secret: a copy of the old one must not share in the change.
+    Renewed(&'static str, String),
     /// The secret for an authenticator app: as it is typed, and as it is scanned.
     Totp(String, String),
     /// New recovery codes.
@@ -77,6 +80,8 @@ impl Accounts {
         };
         self.at_desk(|desk| {
             let (mut session, mut account) = desk.amendable(&session.id)?;
+            let renew =
+                matches!(amendment, Amendment::Password(_) | Amendment::FinishTotp(_) | Amendment::AddPasskey(_));
             let (done, shown) = match amendment {
                 Amendment::StartTotp => return start_totp(desk, session),
                 Amendment::RecoveryCodes if account.totp.is_none() && account.passkeys.is_empty() => {
@@ -96,12 +101,13 @@ impl Accounts {
             desk.save(&account)?;
             desk.save_session(&session)?;
             desk.log(AccountEvent::new("changed", &account.user, done.into()))?;
-            Ok(shown.unwrap_or(Shown::Done(done)))
+            Ok(if renew { Shown::Renewed(done, desk.issue(&mut session)?) } else { shown.unwrap_or(Shown::Done(done)) })
         })
         .await
     }
 
     pub(super) async fn hash_new_password(&self, typed: String, name: &str) -> Result<String, AccountError> {
+        self.guesses.take(&Try::new_password(name))?;
         let name = name.to_owned();
         let hashed =
             self.hashing(move || password::check(&typed, &name).and_then(|()| password::hash(&typed, rand::random())));
@@ -184,7 +190,11 @@ impl Home {
     fn profile(&self, account: Account) -> Result<Profile, AccountError> {
         Ok(Profile {
             totp: account.totp.is_some(),
-            passkeys: account.passkeys.iter().map(|it| (it.id(), it.name.clone(), it.host.clone(), it.added)).collect(),
+            passkeys: account
+                .passkeys
+                .iter()
+                .map(|it| (it.id(), it.name.clone(), it.origin.clone(), it.added))
+                .collect(),
             recovery_codes: account.recovery.left(),
             second_factor: account.has_second_factor(),
             sessions: session::all(self.reader(), Some(&account.user), self.clock().now())?,

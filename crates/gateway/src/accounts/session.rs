@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::desk::{self, Desk};
-use super::{AccountError, Accounts};
+use super::{AccountError, Accounts, Visitor};
 use crate::{Credential, Home, caller};
 
 pub(super) const SESSIONS: &str = "session/";
@@ -22,8 +22,10 @@ const IDLE: SignedDuration = SignedDuration::from_hours(1);
 const UNFINISHED: SignedDuration = SignedDuration::from_mins(15);
 /// Factors can be changed for this long after they were last proved.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
-/// A user has at most this many complete sessions, and as many unfinished ones.
+/// A user has at most this many complete sessions,
 const MOST: usize = 20;
+/// and this many unfinished ones, which is more than the throttle lets strangers start while one lasts.
+const MOST_UNFINISHED: usize = 300;
 
 /// The hash of a session's secret. It names the session, and cannot be used as it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +121,7 @@ impl Desk<'_, '_> {
         // Someone who has only the password must not push out the sessions of someone who has more.
         let mut alike = all(self.reader(), Some(&session.user), self.now)?;
         alike.retain(|other| other.stage.proof().is_some() == session.stage.proof().is_some());
-        for oldest in alike.iter().skip(MOST - 1) {
+        for oldest in alike.iter().skip(if session.stage.proof().is_some() { MOST } else { MOST_UNFINISHED } - 1) {
             self.end_session(&oldest.id)?;
         }
         let secret = caller::random_secret();
@@ -152,9 +154,9 @@ impl Desk<'_, '_> {
 
 impl Accounts {
     /// The session that has this secret, complete or not. This counts as using it.
-    pub async fn session(&self, secret: &str) -> Result<Session, AccountError> {
+    pub async fn session(&self, secret: &str, visitor: &Visitor) -> Result<Session, AccountError> {
         let (id, now) = (SessionId::of(secret), self.gateway.clock.now());
-        let session = self.still_admitted(self.reading(|home| find(home.reader(), &id, now)).await?).await?;
+        let session = self.still_admitted(self.reading(|home| find(home.reader(), &id, now)).await?, visitor).await?;
         if now.duration_since(session.seen) >= SignedDuration::from_mins(1) {
             self.at_desk(|desk| desk.save_session(&Session { seen: now, ..desk.session(&session.id)? })).await?;
         }
@@ -162,11 +164,11 @@ impl Accounts {
     }
 
     /// A session, without keeping it alive. An open stream calls this each second, and closes when it fails.
-    pub async fn peek(&self, id: &SessionId) -> Result<Session, AccountError> {
+    pub async fn peek(&self, id: &SessionId, visitor: &Visitor) -> Result<Session, AccountError> {
         if self.closing.load(Ordering::Relaxed) {
             return Err(AccountError::Unavailable);
         }
-        self.still_admitted(self.reading(|home| find(home.reader(), id, home.clock().now())).await?).await
+        self.still_admitted(self.reading(|home| find(home.reader(), id, home.clock().now())).await?, visitor).await
     }
 
     /// Ends a session of the same user, or this one. `hostile` is the user's word that it was not them.

@@ -9,7 +9,7 @@ use hearthgate_risk::{Assessment, Sighting};
 use hearthgate_types::{EntityId, Facts, Json, Object, Outcome, Verdict};
 
 use super::desk::{self, ACCOUNTS, Desk, Question};
-use super::guesses::{Secret, network};
+use super::guesses::{Secret, Try, network};
 use super::{AccountError, Accounts, Session, SessionId, Visitor};
 use crate::caller;
 
@@ -54,16 +54,22 @@ impl Accounts {
     /// Starts a sign-in with a password.
     pub async fn sign_in(&self, visitor: &Visitor, name: &str, typed: String) -> Result<Admitted, AccountError> {
         let known = self.reading(|home| desk::account(home.reader(), name)).await?;
-        let checked = self.check_password(visitor, name, known.as_ref(), typed).await?;
-        self.at_desk(|desk| {
-            let account = desk.account(&checked.user)?;
-            // The password may have been changed while it was being hashed.
-            if account.password != checked.password {
-                return Err(AccountError::wrong(WRONG_PASSWORD));
-            }
-            self.begin(desk, visitor, account, First::Password, false)
-        })
-        .await?
+        let counted = Try::new(Secret::Password, name, visitor, known.as_ref());
+        let checked = self.check_password(visitor, &counted, known.as_ref(), typed).await?;
+        let admitted = self
+            .at_desk(|desk| {
+                let account = desk.account(&checked.user)?;
+                // The password may have been changed while it was being hashed.
+                if account.password != checked.password {
+                    return Err(AccountError::wrong(WRONG_PASSWORD));
+                }
+                self.begin(desk, visitor, account, First::Password, false)
+            })
+            .await??;
+        if admitted.stage.proof().is_some() {
+            self.guesses.was_right(&counted);
+        }
+        Ok(admitted)
     }
 
     /// Signs in with a passkey alone.
@@ -89,11 +95,15 @@ impl Accounts {
         let user = &session.user;
         let known =
             self.reading(|home| desk::account(home.reader(), &user.id)).await?.ok_or(AccountError::SignedOut)?;
-        let second =
-            |desk: &mut Desk<'_, '_>, account, second| self.step(desk, &session.id, account, Step::Factor(second));
+        let password = Try::new(Secret::Password, &user.id, visitor, Some(&known));
+        let second = |desk: &mut Desk<'_, '_>, account, second| -> Judged {
+            let judged = self.step(desk, &session.id, account, Step::Factor(second))?;
+            Ok(judged.inspect(|_| self.guesses.was_right(&password)))
+        };
         match evidence {
             Evidence::Code(code) => {
-                let counted = self.guesses.take(Secret::Code, &user.id, visitor, browser_key(visitor, &known));
+                let counted = Try::new(Secret::Code, &user.id, visitor, Some(&known));
+                let counted = self.guesses.take(&counted).map(|()| counted);
                 self.at_desk(|desk| {
                     let mut account = desk.account(user)?;
                     match counted.map(|counted| (counted, account.spend(code, desk.now))) {
@@ -122,7 +132,8 @@ impl Accounts {
                 Err(AccountError::Unconfirmed)
             }
             Evidence::Password(typed) => {
-                self.check_password(visitor, &user.id, Some(&known), typed).await?;
+                self.check_password(visitor, &password, Some(&known), typed).await?;
+                self.guesses.was_right(&password);
                 self.at_desk(|desk| {
                     let mut session = Session { proved: desk.now, ..desk.session(&session.id)? };
                     desk.log(event("confirmed", &session))?;
@@ -193,14 +204,15 @@ impl Accounts {
     }
 
     /// A session lasts only while the rule would let it start, so suspending a user or ending their stay signs them out.
-    pub(super) async fn still_admitted(&self, session: Session) -> Result<Session, AccountError> {
-        let Ok(question) = question(&session) else { return Ok(session) };
+    pub(super) async fn still_admitted(&self, session: Session, visitor: &Visitor) -> Result<Session, AccountError> {
+        let sighting = Sighting { address: visitor.address, ..session.sighting.clone() };
+        let as_it_is_now = Session { sighting, local: visitor.local, ..session.clone() };
+        let Ok(question) = question(&as_it_is_now) else { return Ok(session) };
         let (snapshot, now) = (self.gateway.snapshot().await?, self.gateway.clock.now());
         let mut facts = snapshot.facts(&Facts::auth(question.proof.factors(), false), now, &self.gateway.live);
         // A limit on how often someone signs in is no reason to end what it allowed.
         facts.risk = Facts::no_counts().into_iter().chain(question.risk.clone()).collect();
-        let denied = snapshot.engine.decide(&question.request(), &facts).outcome == Outcome::Deny;
-        if denied { Err(AccountError::SignedOut) } else { Ok(session) }
+        snapshot.engine.decide(&question.request(), &facts).allowed().then_some(session).ok_or(AccountError::SignedOut)
     }
 
     pub(super) fn history_changed(&self, changed: bool) {
@@ -233,7 +245,11 @@ impl Accounts {
     ) -> Result<Admitted, AccountError> {
         let browser = session.sighting.browser_key.is_none().then(caller::random_secret);
         session.sighting.browser_key = session.sighting.browser_key.or(browser.as_deref().map(key_of));
-        session.sighting.browser_key.into_iter().for_each(|key| account.remember(key));
+        session
+            .sighting
+            .browser_key
+            .into_iter()
+            .for_each(|key| account.remember(key, network(session.sighting.address)));
         desk.save(&account)?;
         desk.change_history(&session.user, |history| history.add_completed(session.sighting.clone()))?;
         desk.log(event("signedIn", session))?;
@@ -244,25 +260,19 @@ impl Accounts {
     async fn check_password(
         &self,
         visitor: &Visitor,
-        name: &str,
+        counted: &Try,
         account: Option<&Account>,
         typed: String,
     ) -> Result<Account, AccountError> {
         let user = account.map(|account| &account.user);
-        let counted =
-            match self.guesses.take(Secret::Password, name, visitor, account.and_then(|it| browser_key(visitor, it))) {
-                Ok(counted) => counted,
-                Err(throttled) => {
-                    return Err(self.at_desk(|desk| self.failed(desk, visitor, user, "throttled", throttled)).await?);
-                }
-            };
+        if let Err(throttled) = self.guesses.take(counted) {
+            return Err(self.at_desk(|desk| self.failed(desk, visitor, user, "throttled", throttled)).await?);
+        }
         let stored = account.map(|account| account.password.clone());
-        let right = self.hashing(move || password::verify(&typed, stored.as_deref())).await?;
+        let right = self.hashing(move || password::verify(&typed, stored.as_deref())).await;
+        let right = right.inspect_err(|_| self.guesses.refund(counted))?;
         match account.filter(|_| right) {
-            Some(account) => {
-                self.guesses.was_right(&counted);
-                Ok(account.clone())
-            }
+            Some(account) => Ok(account.clone()),
             None => {
                 let wrong = AccountError::wrong(WRONG_PASSWORD);
                 Err(self.at_desk(|desk| self.failed(desk, visitor, user, "wrong name or password", wrong)).await?)
@@ -347,7 +357,7 @@ fn event(name: &str, session: &Session) -> AccountEvent {
     }
 }
 
-fn browser_key(visitor: &Visitor, account: &Account) -> Option<u64> {
+pub(super) fn browser_key(visitor: &Visitor, account: &Account) -> Option<u64> {
     visitor.browser_secrets.iter().map(|secret| key_of(secret)).find(|key| account.browsers.contains(key))
 }
 
