@@ -7,7 +7,7 @@ use hearthgate_types::{EntityId, Json, Object, Problem};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::state::{list, read};
+use crate::state::{decode, list, read};
 use crate::{Effects, Rejection, State, StateError, check_name, devices, passes, policies, users};
 
 /// Where the entities are kept.
@@ -42,6 +42,11 @@ pub fn require(state: &dyn State, uid: &EntityId) -> Result<Entity, Rejection> {
 pub fn all(state: &dyn State, kind: Option<&str>) -> Result<Vec<Entity>, StateError> {
     let prefix = kind.map_or(PREFIX.into(), |kind| format!("{PREFIX}{kind}/"));
     Ok(list(state, &prefix)?.into_iter().map(|(_, entity)| entity).collect())
+}
+
+/// Every entity, each decoded only when it is asked for.
+pub fn each(state: &dyn State) -> Result<impl Iterator<Item = Result<Entity, StateError>>, StateError> {
+    Ok(state.scan(PREFIX)?.into_iter().map(|(key, bytes)| decode(&key, &bytes)))
 }
 
 pub(crate) fn key(uid: &EntityId) -> String {

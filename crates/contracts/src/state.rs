@@ -45,6 +45,6 @@ pub(crate) fn list<T: DeserializeOwned>(state: &dyn State, prefix: &str) -> Resu
     rows.map(|(key, bytes)| Ok((key[prefix.len()..].to_owned(), decode(&key, &bytes)?))).collect()
 }
 
-fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, StateError> {
+pub(crate) fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T, StateError> {
     serde_json::from_slice(bytes).map_err(|error| StateError(format!("{key}: {error}")))
 }

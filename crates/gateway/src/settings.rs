@@ -55,6 +55,8 @@ pub struct Settings {
 pub struct HttpSettings {
     /// Where to listen.
     pub listen: SocketAddr,
+    /// Whether loopback is served over TLS too.
+    pub always_tls: bool,
     /// The user's own certificate chain, in PEM. With it, loopback is served over TLS too.
     pub certificate: Option<PathBuf>,
     /// That certificate's key, in PEM.
@@ -118,7 +120,7 @@ impl Settings {
 impl HttpSettings {
     /// Whether the API is served over TLS at this address.
     pub fn is_secure(&self, address: SocketAddr) -> bool {
-        !address.ip().is_loopback() || self.certificate.is_some()
+        !address.ip().is_loopback() || self.always_tls || self.certificate.is_some()
     }
 
     /// Where a browser finds a gateway that listens at this address. It is a name where there is one, for passkeys' sake.
@@ -139,6 +141,7 @@ impl Default for HttpSettings {
         let listen = ([127, 0, 0, 1], 8640).into();
         Self {
             listen,
+            always_tls: false,
             certificate: None,
             private_key: None,
             names: Vec::new(),
@@ -178,6 +181,15 @@ mod tests {
     fn unknown_key_is_an_error_with_its_line() {
         let message = error("version = 1\ntime_zone = 'UTC'\n[log]\nretention = 3");
         assert!(message.starts_with("s.toml:4:1: unknown field `retention`"), "{message}");
+    }
+
+    #[test]
+    fn any_address_but_loopback_is_served_over_tls() {
+        let secure = |address: &str| HttpSettings::default().is_secure(address.parse().unwrap());
+        assert_eq!(
+            ["127.0.0.1:1", "[::1]:1", "0.0.0.0:1", "[::]:1", "192.168.1.2:1"].map(secure),
+            [false, false, true, true, true]
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use hearthgate_contracts::certificates::holders::{self, Holder};
 use hearthgate_contracts::certificates::{self, Scope};
 use hearthgate_contracts::resources::{self, Resource};
-use hearthgate_contracts::{devices, entities, passes, policies};
+use hearthgate_contracts::{State, devices, entities, passes, policies};
 use hearthgate_policy::{Engine, Rules};
 use hearthgate_store::{Bell, Reader};
 use hearthgate_types::{Binding, DeviceId, Facts, Json, Object, RecordIndex};
@@ -59,10 +59,8 @@ impl Snapshot {
         };
         let engine = match (unchanged(policies::PREFIX)?, unchanged(entities::PREFIX)?) {
             (Some(_), Some(old)) => old.engine.clone(),
-            (Some(old), None) => Engine::new(old.engine.rules().clone(), &entities::all(&state, None)?)?,
-            (None, _) => {
-                Engine::new(Arc::new(Rules::load(&policies::current(&state)?)?), &entities::all(&state, None)?)?
-            }
+            (Some(old), None) => load_engine(old.engine.rules().clone(), &state)?,
+            (None, _) => load_engine(Arc::new(Rules::load(&policies::current(&state)?)?), &state)?,
         };
         let bindings = match unchanged(devices::PREFIX)? {
             Some(old) => old.bindings.clone(),
@@ -134,6 +132,14 @@ impl Snapshot {
         };
         Facts { home, auth: auth.clone(), risk: Object::new() }
     }
+}
+
+fn load_engine(rules: Arc<Rules>, state: &dyn State) -> Result<Engine, HomeError> {
+    let mut unreadable = Ok(());
+    let engine =
+        Engine::load(rules, entities::each(state)?.map_while(|it| it.map_err(|error| unreadable = Err(error)).ok()));
+    unreadable?;
+    Ok(engine?)
 }
 
 /// The newest snapshot that this process has loaded.

@@ -32,6 +32,11 @@ impl Engine {
         Ok(Self { registry: Arc::new(Registry::new(entities, rules.schema())?), rules, passes: Arc::default() })
     }
 
+    /// As [`Engine::new`], for entities that the ledger has accepted.
+    pub fn load(rules: Arc<Rules>, entities: impl Iterator<Item = Entity>) -> Result<Self, Problems> {
+        Ok(Self { registry: Arc::new(Registry::load(entities, rules.schema())?), rules, passes: Arc::default() })
+    }
+
     /// The same engine with these passes, in place of any others.
     #[must_use]
     pub fn with_passes(self, passes: Vec<Pass>) -> Self {

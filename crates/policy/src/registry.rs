@@ -1,5 +1,6 @@
 //! All entities, in the form that Cedar evaluates against.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy_core::entities::{Entities, NoEntitiesSchema, TCComputation};
@@ -23,24 +24,34 @@ impl Registry {
     /// Converts the entities, and checks them against the schema.
     pub fn new(entities: &[Entity], schema: Option<&Schema>) -> Result<Self, Problems> {
         Self::check_groups(entities)?;
-        let (mut converted, mut problems) = (Vec::new(), Problems::default());
-        let mut ids = BTreeMap::<_, BTreeSet<_>>::new();
-        for entity in entities {
-            match entity.to_cedar(schema) {
-                Ok(action) if schema.is_some() && action.uid().is_action() => {}
-                Ok(entity) => converted.push(entity),
-                Err(_) if problems.full() => break,
-                Err(problem) => problems.0.push(problem),
-            }
+        Self::load(entities, schema)
+    }
+
+    /// Converts entities whose groups [`Registry::check_groups`] has accepted before. Each is dropped once it
+    /// is converted, so a large registry is never in memory twice.
+    pub(crate) fn load(
+        entities: impl IntoIterator<Item = impl Borrow<Entity>>,
+        schema: Option<&Schema>,
+    ) -> Result<Self, Problems> {
+        let (mut problems, mut ids) = (Problems::default(), BTreeMap::<_, BTreeSet<_>>::new());
+        let converted = entities.into_iter().filter_map(|entity| {
+            let entity = entity.borrow();
             for named in entity.parents.iter().chain([&entity.uid]) {
                 ids.entry(named.kind.clone()).or_default().insert(named.id.clone());
             }
-        }
-        converted.extend(schema.iter().flat_map(|schema| schema.action_entities.iter().cloned()));
+            match entity.to_cedar(schema) {
+                Ok(entity) => Some(entity).filter(|entity| schema.is_none() || !entity.uid().is_action()),
+                Err(problem) => {
+                    problems.0.extend((!problems.full()).then_some(problem));
+                    None
+                }
+            }
+        });
+        let all = converted.chain(schema.iter().flat_map(|schema| schema.action_entities.iter().cloned()));
         let (unchecked, extensions) = (None::<&NoEntitiesSchema>, Extensions::all_available());
+        let entities = Entities::from_entities(all, unchecked, TCComputation::ComputeNow, extensions);
         let entities =
-            Entities::from_entities(problems.or(converted)?, unchecked, TCComputation::ComputeNow, extensions)
-                .map_err(|error| Problem::new("the registry", syntax::with_causes(&error)))?;
+            problems.or(entities)?.map_err(|error| Problem::new("the registry", syntax::with_causes(&error)))?;
         Ok(Self { entities, ids })
     }
 

@@ -202,5 +202,6 @@ fn compress(bodies: &[u8]) -> std::io::Result<Vec<u8>> {
 
 fn decompress(packed: &[u8]) -> std::io::Result<Vec<u8>> {
     let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten().unwrap_or(0);
-    zstd::bulk::decompress(packed, size.min(TILE * (ENTRY_BYTES as u64 + 1)) as usize)
+    thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+    CONTEXT.with_borrow_mut(|context| context.decompress(packed, size.min(TILE * (ENTRY_BYTES as u64 + 1)) as usize))
 }

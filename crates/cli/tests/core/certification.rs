@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, EVALUATION, EVALUATIONS, Home, PROGRAM, decisions, items, with};
+use crate::support::{Client, EVALUATION, EVALUATIONS, Home, decisions, items, with};
 
 const RULES: &str = r#"
 permit (principal in team::"staff", action == Action::"read", resource)
@@ -41,7 +41,7 @@ fn certify(level: impl Fn(&Client)) {
         home.run("init --empty");
         home.run(&format!("policy apply {schema}rules.cedar"));
         home.run("entity import entities.json");
-        let server = home.start(&mut home.program(PROGRAM), "0.0.0.0:0", &home.token("--scope decide harness"));
+        let server = home.serve_over_tls();
         assert!(server.url.starts_with("https://"));
         level(&server);
     }

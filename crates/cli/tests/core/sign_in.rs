@@ -155,7 +155,7 @@ fn owner_invites_is_told_approves_and_ends_a_session_that_is_open() {
 #[ignore = "needs Chromium and ChromeDriver"]
 fn over_tls_a_browser_needs_no_certificate_and_gets_host_bound_cookies() {
     let home = Home::starter();
-    let server = home.start(&mut home.program(PROGRAM), "0.0.0.0:0", "");
+    let server = home.serve_over_tls();
     let cookies = join(&invite(&home, "owner", &named(&server))).get("/cookie");
     assert_eq!(cookies.as_array().unwrap().len(), 2);
     for cookie in cookies.as_array().unwrap() {

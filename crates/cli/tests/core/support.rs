@@ -145,6 +145,14 @@ impl Home {
         self.serve_with(&self.token("--scope decide app"))
     }
 
+    pub(crate) fn serve_over_tls(&self) -> Server {
+        self.write(
+            "home/hearthgate.toml",
+            self.read("home/hearthgate.toml").replace("[http]", "[http]\nalways_tls = true"),
+        );
+        self.serve()
+    }
+
     pub(crate) fn serve_with(&self, token: &str) -> Server {
         self.start(&mut self.program(PROGRAM), "127.0.0.1:0", token)
     }
@@ -157,7 +165,7 @@ impl Home {
         let mut server = Server { child: command.stdout(Stdio::piped()).spawn().unwrap(), client: client.with(token) };
         let mut lines = BufReader::new(server.child.stdout.as_mut().unwrap()).lines();
         let url = lines.find_map(|line| Some(line.unwrap().strip_prefix("listening on ")?.to_owned()));
-        server.client.url = url.unwrap_or_else(|| panic!("{}", self.read("serve.log"))).replace("0.0.0.0", "127.0.0.1");
+        server.client.url = url.unwrap_or_else(|| panic!("{}", self.read("serve.log")));
         server
     }
 }

@@ -3,6 +3,7 @@
 
 mod client;
 mod commands;
+mod dispatch;
 mod faults;
 mod identity;
 mod link;
