@@ -36,7 +36,8 @@ when { ["charger", "hvac"].contains(resource.kind) && context.powerW > 4200 };
 @id("flood")
 @reason("More than 3,600 requests of this kind in an hour")
 forbid (principal, action, resource is Device)
-unless { principal in Role::"owner" || (context.risk has lastHour && context.risk.lastHour < 3600) };
+unless { principal in [Role::"owner", Role::"resident"] }
+unless { context.risk has lastHour && context.risk.lastHour < 3600 };
 
 // The household.
 

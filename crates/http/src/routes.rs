@@ -48,6 +48,7 @@ macro_rules! call {
 pub(crate) async fn respond(routes: Arc<Routes>, peer: Peer, mut request: Request) -> Result<Response, Infallible> {
     let id = request.headers().get(REQUEST_ID).cloned();
     let mut response = if certificates::is_signed(&request) {
+        request.extensions_mut().insert(peer);
         let mut router = routes.router.clone();
         let route = move |request: Request| async move { router.call(request).await.into_response() };
         Box::pin(certificates::answer_signed(&routes.api, request, route)).await

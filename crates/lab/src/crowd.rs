@@ -33,6 +33,7 @@ pub(crate) struct Report {
     hash_ms: f64,
     sign_in_ms: f64,
     ratio: f64,
+    with_page_ms: f64,
     at_once: usize,
     all_done_s: f64,
     peak_mib: f64,
@@ -64,7 +65,7 @@ impl Crowd {
         // The baseline keeps its memory from one hash to the next, which is the least that a hash can cost.
         let (argon2, (name, browser)) = (Argon2::default(), browsers.first().context("there are no sign-ins")?);
         let mut memory = vec![Block::default(); argon2.params().block_count()];
-        let (mut hashes, mut sign_ins) = (Vec::new(), Vec::new());
+        let (mut hashes, mut sign_ins, mut with_pages) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..101 {
             let started = Instant::now();
             let hashed =
@@ -72,8 +73,8 @@ impl Crowd {
             hashed.map_err(|error| anyhow!("{error}"))?;
             hashes.push(started.elapsed().as_secs_f64() * 1000.0);
             let started = Instant::now();
-            sign_in(address, name, browser)?;
-            sign_ins.push(started.elapsed().as_secs_f64() * 1000.0);
+            sign_ins.push(sign_in(address, name, browser)?.as_secs_f64() * 1000.0);
+            with_pages.push(started.elapsed().as_secs_f64() * 1000.0);
         }
         let (hash_ms, sign_in_ms) = (median(hashes), median(sign_ins));
 
@@ -89,13 +90,14 @@ impl Crowd {
             let run = script.run(4, window)?;
             crowd
                 .into_iter()
-                .try_for_each(|person| person.join().map_err(|_| anyhow!("a thread failed"))?)
+                .try_for_each(|person| person.join().map_err(|_| anyhow!("a thread failed"))?.map(drop))
                 .map(|()| run)
         })?;
         Ok(Report {
             hash_ms,
             sign_in_ms,
             ratio: sign_in_ms / hash_ms,
+            with_page_ms: median(with_pages),
             at_once: self.sign_ins,
             all_done_s: started.elapsed().as_secs_f64(),
             peak_mib: server.peak_mib()?,
@@ -105,13 +107,15 @@ impl Crowd {
     }
 }
 
-/// From opening a connection for the form to having the account page.
-fn sign_in(address: SocketAddr, name: &str, browser: &str) -> anyhow::Result<()> {
+/// Signs in and fetches the account page. It gives the time from opening the connection to having the session.
+fn sign_in(address: SocketAddr, name: &str, browser: &str) -> anyhow::Result<Duration> {
+    let started = Instant::now();
     let known = browser.split("; ").filter(|cookie| cookie.contains("-browser=")).collect::<String>();
     let admitted = exchange(address, "/signin", &known, Some(&format!("name={name}&password={PASSWORD}")))?;
+    let took = started.elapsed();
     let page = exchange(address, "/account", &cookies(&admitted), None)?;
     ensure!(page.contains("Signed in as"), "{name} was not signed in: {admitted:.300}");
-    Ok(())
+    Ok(took)
 }
 
 fn exchange(address: SocketAddr, path: &str, cookies: &str, form: Option<&str>) -> anyhow::Result<String> {
@@ -141,8 +145,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "Argon2id alone: {:.1} ms. A sign-in and its account page: {:.1} ms, {:.2}×.",
-            self.hash_ms, self.sign_in_ms, self.ratio
+            "Argon2id alone: {:.1} ms. A sign-in: {:.1} ms, {:.2}×. With the account page after it: {:.1} ms.",
+            self.hash_ms, self.sign_in_ms, self.ratio, self.with_page_ms
         )?;
         writeln!(
             f,
