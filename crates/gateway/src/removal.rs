@@ -5,7 +5,7 @@
 
 use hearthgate_contracts::{Change, users};
 use hearthgate_log::{Body, Entry, Erasure, Filter, Heading};
-use hearthgate_store::{Line, Scan, StoreError, Writer};
+use hearthgate_store::{Line, Reader, Scan, StoreError, Writer};
 use hearthgate_types::{EntityId, RecordIndex};
 use jiff::{SignedDuration, Timestamp};
 
@@ -91,7 +91,7 @@ impl Home {
         let (now, days) = (self.clock().now(), self.settings().log.retention_days);
         let kept_for = SignedDuration::from_hours(24 * i64::from(days));
         let Some(cutoff) = now.checked_sub(kept_for).ok().filter(|_| days > 0) else { return Ok(0) };
-        let (mut expiry, mut total) = (Expiry { cutoff, at_most, finished: false }, 0);
+        let (mut expiry, mut total) = (Expiry { cutoff, at_most, finished: false, next_in_the_past: None }, 0);
         while !expiry.finished {
             total += self.store.write(&self.keys.log, |writer| expiry.step(writer, now))?;
         }
@@ -107,9 +107,27 @@ struct Expiry {
     /// Taken when the oldest record is found.
     at_most: Option<SignedDuration>,
     finished: bool,
+    /// The entry that ends the last run of entries dated in the future, with its time.
+    next_in_the_past: Option<(RecordIndex, Timestamp)>,
 }
 
 impl Expiry {
+    /// An entry that a wrong clock dated in the future is at least as old as the next that is dated in the past.
+    /// Going by its own date, it would hold up retention for everything after it.
+    fn written_by(&mut self, log: &Reader, index: RecordIndex, now: Timestamp) -> Result<Timestamp, StoreError> {
+        if self.next_in_the_past.is_none_or(|(next, _)| next < index) {
+            self.next_in_the_past = None;
+            let filter = Filter { until: Some(now), ..Filter::default() };
+            log.scan(&Scan { filter, first: index.0, newest_first: false }, |next, line| {
+                if let Line::Entry(bytes) = line {
+                    self.next_in_the_past = Some((next, Heading::parse(bytes)?.time));
+                }
+                Ok::<_, StoreError>(false)
+            })?;
+        }
+        Ok(self.next_in_the_past.map_or(now, |(_, time)| time))
+    }
+
     fn step(&mut self, writer: &mut Writer<'_>, now: Timestamp) -> Result<usize, HomeError> {
         let head = writer.reader().head()?;
         let (mut before, mut removed) = (head.expired, 0);
@@ -122,6 +140,7 @@ impl Expiry {
                     continue;
                 }
                 let time = Heading::parse(bytes).map_err(|error| StoreError::bad_entry(index.0, error))?.time;
+                let time = if time > now { self.written_by(writer.reader(), index, now)? } else { time };
                 if let Some(furthest) = self.at_most.take().and_then(|step| time.checked_add(step).ok()) {
                     self.cutoff = self.cutoff.min(furthest);
                 }

@@ -111,3 +111,12 @@ async fn token_works_until_the_moment_that_it_expires() {
     assert_eq!(served.ask(day(5000), "kid", 1).await, Err(expired.clone()));
     assert_eq!(served.gateway.receipt(&served.credential, index).await, Err(expired));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn records_dated_in_the_future_do_not_hold_up_retention() {
+    let mut served = Served::new(30);
+    for (number, count) in [(1, 1), (4000, 300), (2, 1), (4000, 1), (20, 1), (4000, 1)] {
+        served.ask(day(number), "kid", count).await.unwrap();
+    }
+    assert_eq!((served.expire(day(40)), served.removed()), (302, 302));
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{EVALUATIONS, Home, decisions, files_under, items, lines, shared};
 
-const TODO_RULES: &str = r#"
+const LIST_APP_RULES: &str = r#"
 permit (principal, action in [Action::"can_read_user", Action::"can_read_todos"], resource);
 permit (principal in role::"editor", action == Action::"can_create_todo", resource);
 permit (principal in role::"editor", action in [Action::"can_update_todo", Action::"can_delete_todo"], resource)
@@ -80,7 +80,7 @@ fn authzen_todo_vectors_are_matched() {
         user('Q', "jerry@the-smiths.com", &["viewer"]),
     ]);
     let (home, vectors) = (Home::absent(), read(&shared("data/authzen-todo/decisions.json")));
-    home.write("rules.cedar", TODO_RULES);
+    home.write("rules.cedar", LIST_APP_RULES);
     home.write("entities.json", entities.to_string());
     let (singles, batches) = (&vectors["evaluation"], &vectors["evaluations"]);
     let requests: Vec<_> = items(singles).chain(items(batches)).map(|vector| vector["request"].clone()).collect();
