@@ -332,3 +332,20 @@ async fn stolen_password_alone_is_throttled_too() {
         assert!(tries < 10);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn owners_password_alone_cannot_add_the_factor_that_opens_administration() {
+    let mut it = Fixture::new();
+    let mut family = it.join("owner").await;
+    it.sign_in(&mut family, "owner", PASSWORD).await.unwrap();
+    let refused = it.accounts.amend(&it.session(&family).await, Amendment::StartTotp).await;
+    assert!(matches!(refused, Err(AccountError::Forbidden(_))));
+
+    let mut private = Browser::at("192.168.1.2");
+    it.sign_in(&mut private, "owner", PASSWORD).await.unwrap();
+    let waiting = it.session(&private).await;
+    it.home.approve_sign_in("test", &waiting.id).unwrap();
+    private.keep(it.accounts.resume(&waiting).await).unwrap();
+    it.add_app(&mut private).await;
+    assert_eq!(it.accounts.admit_administrator(&it.session(&private).await).await, Ok(()));
+}

@@ -1,6 +1,6 @@
 //! What people see of their own account, and the changes that they make to it.
 
-use hearthgate_identity::{Account, RecoveryCodes, Second, Step, Totp, password};
+use hearthgate_identity::{Account, Proof, RecoveryCodes, Second, Step, Totp, password};
 use hearthgate_log::AccountEvent;
 use hearthgate_types::{EntityId, Hours};
 use jiff::Timestamp;
@@ -71,6 +71,9 @@ impl Accounts {
 
     /// Makes a change. The session must lately have proved the best that the account has.
     pub async fn amend(&self, session: &Session, amendment: Amendment<'_>) -> Result<Shown, AccountError> {
+        if matches!(amendment, Amendment::StartTotp | Amendment::FinishTotp(_) | Amendment::AddPasskey(_)) {
+            self.may_add_factor(session).await?;
+        }
         let amendment = match amendment {
             Amendment::Password(typed) => {
                 self.at_desk(|desk| desk.amendable(&session.id)).await?;
@@ -104,6 +107,18 @@ impl Accounts {
             Ok(if renew { Shown::Renewed(done, desk.issue(&mut session)?) } else { shown.unwrap_or(Shown::Done(done)) })
         })
         .await
+    }
+
+    /// A first second factor makes an owner an administrator, so a password saved in the family's browser is not enough.
+    async fn may_add_factor(&self, session: &Session) -> Result<(), AccountError> {
+        let unvouched = session.proof()? == Proof::Password && !session.invited;
+        if unvouched && !self.profile(session).await?.second_factor && self.is_administrator(session).await? {
+            let ways = "Sign in from a private window and have that approved, or run `hearthgate account recover` on the gateway";
+            return Err(AccountError::Forbidden(format!(
+                "An owner needs more than a password to add a first second factor. {ways}."
+            )));
+        }
+        Ok(())
     }
 
     pub(super) async fn hash_new_password(&self, typed: String, name: &str) -> Result<String, AccountError> {

@@ -50,6 +50,8 @@ pub struct Session {
     pub seen: Timestamp,
     pub(super) score: Option<f64>,
     pub(super) local: bool,
+    /// Whether it began with the link that made the account.
+    pub(super) invited: bool,
     /// When a factor was last proved.
     pub(super) proved: Timestamp,
     /// An authenticator app that is being set up.

@@ -180,6 +180,7 @@ impl Accounts {
             reasons: if unusual { reasons } else { Vec::new() },
             score,
             local: visitor.local,
+            invited,
             seen: desk.now,
             proved: desk.now,
             enrolling: None,
