@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::anyhow;
-use hearthgate_policy::Case;
+use hearthgate_policy::{Case, Explanation};
 use hearthgate_types::{Direction, EntityId, Json, RecordIndex, Request};
 
 use crate::output::{self, Out};
@@ -46,7 +46,13 @@ impl Explain {
         } else {
             let index = self.first.parse().map_err(|_| anyhow!("give a record's index, or SUBJECT ACTION RESOURCE"))?;
             let (decision, engine) = home.decision(RecordIndex(index))?;
-            let explanation = engine.explain(&decision.request, &decision.facts);
+            let explanation = if decision.barred {
+                // No rule was asked.
+                let (outcome, reason) = (decision.outcome, decision.reason.clone());
+                Explanation { outcome, reason, decided_by: Vec::new(), nearest_permit: None }
+            } else {
+                engine.explain(&decision.request, &decision.facts)
+            };
             if !self.json {
                 let request = records::decision(&decision.request, &[], None);
                 writeln!(out, "record {index}: {request}, under the rules and registry of record {}", decision.state)?;
