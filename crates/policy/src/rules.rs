@@ -212,12 +212,13 @@ impl Builder<'_> {
         let mut set = PolicySet::new();
         set.add_static(policy).map_err(|error| source.problem(base, error))?;
         let result = schema.validator.validate(&set, ValidationMode::Strict);
-        if let Some(error) = result.validation_errors().next() {
-            let problem = placed(error);
+        // Cedar gives them in no fixed order. One with a hint is the most use.
+        let rank = |problem: &Problem| (problem.hint.is_none(), problem.to_string());
+        if let Some(problem) = result.validation_errors().map(|error| placed(error)).min_by_key(rank) {
             return Err(if problem.hint.is_some() { problem } else { problem.hint("compare it with the schema") });
         }
         if !self.warnings.full() {
-            self.warnings.0.extend(result.validation_warnings().next().map(|warning| placed(warning)));
+            self.warnings.0.extend(result.validation_warnings().map(|warning| placed(warning)).min_by_key(rank));
         }
         Ok(())
     }
