@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use hearthgate_contracts::Change;
-use hearthgate_contracts::certificates::Scope;
 use hearthgate_contracts::certificates::holders::{self, Certificate};
 use hearthgate_gateway::{Applicant, Committed, Home, Rights};
-use hearthgate_types::{Direction, EntityId, Source};
+use hearthgate_types::{Direction, Source};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::output::{self, Out};
 use crate::place::{Place, when};
-use crate::token::{columns, scope};
+use crate::token::{Terms, columns};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -22,15 +21,8 @@ pub(crate) enum Command {
     Issue {
         #[command(flatten)]
         order: Order,
-        /// decide, act, audit or metrics
-        #[arg(long = "scope", value_name = "SCOPE", required = true, value_delimiter = ',', value_parser = scope)]
-        scopes: Vec<Scope>,
-        /// Let it ask only as this user, or as TYPE::ID
-        #[arg(long, value_name = "USER")]
-        subject: Option<String>,
-        /// When it stops working, such as 2h, 30d or 2027-06-30
-        #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
-        expires: String,
+        #[command(flatten)]
+        terms: Terms,
     },
     /// Write a new NAME.crt, for the same key unless you give another. Earlier ones work until they expire
     Renew {
@@ -80,13 +72,9 @@ impl Command {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let mut home = place.open()?;
         match self {
-            Self::Issue { order, scopes, subject, expires } => {
-                let rights = Rights {
-                    scopes: scopes.into_iter().collect(),
-                    subject: subject.map(|subject| EntityId::from_typed(&subject, EntityId::USER)),
-                    expires: when(&home, "--expires", &expires, Direction::Future)?.end,
-                    renew_until: order.renew_until(&home)?,
-                };
+            Self::Issue { order, terms } => {
+                let (scopes, subject, expires) = terms.read(&home)?;
+                let rights = Rights { scopes, subject, expires, renew_until: order.renew_until(&home)? };
                 order.fill(None, out, |applicant| {
                     Ok(home.issue_certificate(&place.by, &order.name, applicant, rights)?)
                 })

@@ -20,15 +20,8 @@ pub(crate) enum Command {
     /// Make a token, and print its secret, which cannot be shown again
     Create {
         name: String,
-        /// decide, act, audit or metrics
-        #[arg(long = "scope", value_name = "SCOPE", required = true, value_delimiter = ',', value_parser = scope)]
-        scopes: Vec<Scope>,
-        /// Let it ask only as this user, or as TYPE::ID
-        #[arg(long, value_name = "USER")]
-        subject: Option<String>,
-        /// When it stops working, such as 2h, 30d or 2027-06-30
-        #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
-        expires: String,
+        #[command(flatten)]
+        terms: Terms,
     },
     /// List the tokens
     List,
@@ -39,16 +32,36 @@ pub(crate) enum Command {
     Revoke { name: String },
 }
 
+/// What a token or a certificate is good for.
+#[derive(clap::Args)]
+pub(crate) struct Terms {
+    /// decide, act, audit or metrics
+    #[arg(long = "scope", value_name = "SCOPE", required = true, value_delimiter = ',', value_parser = scope)]
+    scopes: Vec<Scope>,
+    /// Let it ask only as this user, or as TYPE::ID
+    #[arg(long, value_name = "USER")]
+    subject: Option<String>,
+    /// When it stops working, such as 2h, 30d or 2027-06-30
+    #[arg(long, value_name = "TIME", default_value = "1 year", alias = "until")]
+    expires: String,
+}
+
+impl Terms {
+    /// The scopes, the subject and the expiry.
+    pub(crate) fn read(self, home: &Home) -> anyhow::Result<(BTreeSet<Scope>, Option<EntityId>, Timestamp)> {
+        let subject = self.subject.map(|subject| EntityId::from_typed(&subject, EntityId::USER));
+        Ok((self.scopes.into_iter().collect(), subject, when(home, "--expires", &self.expires, Direction::Future)?.end))
+    }
+}
+
 impl Command {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let mut home = place.open()?;
         let tokens = certificates::tokens(&home.reader().state()?)?;
         match self {
-            Self::Create { name, scopes, subject, expires } => {
-                let expires = when(&home, "--expires", &expires, Direction::Future)?.end;
-                let subject = subject.map(|subject| EntityId::from_typed(&subject, EntityId::USER));
-                let (secret, made) =
-                    home.create_token(&place.by, &name, scopes.into_iter().collect(), subject, expires)?;
+            Self::Create { name, terms } => {
+                let (scopes, subject, expires) = terms.read(&home)?;
+                let (secret, made) = home.create_token(&place.by, &name, scopes, subject, expires)?;
                 output::note(format_args!("record {}: {}", made.record, made.what));
                 Ok(writeln!(out, "{secret}")?)
             }
@@ -82,6 +95,6 @@ pub(crate) fn columns(
     [scopes.join(","), subject, output::local(expires, home.zone()) + expired]
 }
 
-pub(crate) fn scope(text: &str) -> Result<Scope, value::Error> {
+fn scope(text: &str) -> Result<Scope, value::Error> {
     Scope::deserialize(text.into_deserializer())
 }
