@@ -81,32 +81,7 @@ impl Accounts {
             }
             other => other,
         };
-        self.at_desk(|desk| {
-            let (mut session, mut account) = desk.amendable(&session.id)?;
-            let renew =
-                matches!(amendment, Amendment::Password(_) | Amendment::FinishTotp(_) | Amendment::AddPasskey(_));
-            let (done, shown) = match amendment {
-                Amendment::StartTotp => return start_totp(desk, session),
-                Amendment::RecoveryCodes if account.totp.is_none() && account.passkeys.is_empty() => {
-                    return Err(AccountError::wrong("Add an authenticator app or a passkey first."));
-                }
-                Amendment::RecoveryCodes => {
-                    let (hashes, codes) = RecoveryCodes::new(rand::random());
-                    account.recovery = hashes;
-                    ("New recovery codes were made.", Some(Shown::RecoveryCodes(codes)))
-                }
-                other => (self.apply(desk, &mut session, &mut account, other)?, None),
-            };
-            // Codes that stand in for no factor would be asked for at each unusual sign-in, until they ran out.
-            if account.totp.is_none() && account.passkeys.is_empty() {
-                account.recovery = RecoveryCodes::default();
-            }
-            desk.save(&account)?;
-            desk.save_session(&session)?;
-            desk.log(AccountEvent::new("changed", &account.user, done.into()))?;
-            Ok(if renew { Shown::Renewed(done, desk.issue(&mut session)?) } else { shown.unwrap_or(Shown::Done(done)) })
-        })
-        .await
+        self.at_desk(|desk| self.apply(desk, &session.id, amendment)).await
     }
 
     /// A first second factor makes an owner an administrator, so a password saved in the family's browser is not enough.
@@ -130,14 +105,10 @@ impl Accounts {
     }
 
     /// The password in `amendment` is hashed by now.
-    fn apply(
-        &self,
-        desk: &mut Desk<'_, '_>,
-        session: &mut Session,
-        account: &mut Account,
-        amendment: Amendment<'_>,
-    ) -> Result<&'static str, AccountError> {
-        let mut proved = None;
+    fn apply(&self, desk: &mut Desk<'_, '_>, id: &SessionId, amendment: Amendment<'_>) -> Result<Shown, AccountError> {
+        let (mut session, mut account) = desk.amendable(id)?;
+        let renew = matches!(amendment, Amendment::Password(_) | Amendment::FinishTotp(_) | Amendment::AddPasskey(_));
+        let (mut proved, mut shown) = (None, None);
         let done = match amendment {
             Amendment::Password(hash) => {
                 account.password = hash;
@@ -163,7 +134,7 @@ impl Accounts {
                     (self.challenges.take(answer.ticket, Some(&session.id))?, session.sighting.agent.to_string());
                 answer
                     .site
-                    .register(account, challenge, answer.credential, name, desk.now)
+                    .register(&mut account, challenge, answer.credential, name, desk.now)
                     .map_err(AccountError::wrong)?;
                 proved = Some(Second::Passkey);
                 "A passkey was added."
@@ -176,10 +147,25 @@ impl Accounts {
                 account.hours = hours.into_iter().take(8).collect();
                 "The usual hours were changed."
             }
-            Amendment::StartTotp | Amendment::RecoveryCodes => return Err(AccountError::Unavailable),
+            Amendment::StartTotp => return start_totp(desk, session),
+            Amendment::RecoveryCodes if account.totp.is_none() && account.passkeys.is_empty() => {
+                return Err(AccountError::wrong("Add an authenticator app or a passkey first."));
+            }
+            Amendment::RecoveryCodes => {
+                let (hashes, codes) = RecoveryCodes::new(rand::random());
+                (account.recovery, shown) = (hashes, Some(Shown::RecoveryCodes(codes)));
+                "New recovery codes were made."
+            }
         };
         session.stage = proved.and_then(|second| session.stage.then(Step::Factor(second))).unwrap_or(session.stage);
-        Ok(done)
+        // Codes that stand in for no factor would be asked for at each unusual sign-in, until they ran out.
+        if account.totp.is_none() && account.passkeys.is_empty() {
+            account.recovery = RecoveryCodes::default();
+        }
+        desk.save(&account)?;
+        desk.save_session(&session)?;
+        desk.log(AccountEvent::new("changed", &account.user, done.into()))?;
+        Ok(if renew { Shown::Renewed(done, desk.issue(&mut session)?) } else { shown.unwrap_or(Shown::Done(done)) })
     }
 }
 
