@@ -70,6 +70,11 @@ impl Succession {
         self.set_after(self.handovers.len())
     }
 
+    /// The set that votes in `epoch`, if no later handover is missing.
+    pub fn validators_in(&self, epoch: u64) -> &[Validator] {
+        self.set_after(self.handovers.partition_point(|handover| handover.header.epoch < epoch))
+    }
+
     /// The first epoch of the newest set.
     pub fn since_epoch(&self) -> u64 {
         self.handovers.last().map_or(0, |last| last.header.epoch.saturating_add(1))

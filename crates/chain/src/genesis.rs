@@ -24,6 +24,8 @@ pub struct Genesis {
     pub name: String,
     /// When it was founded. No block is older.
     pub time: Timestamp,
+    /// Blocks in an epoch. Validators change only between epochs.
+    pub epoch_length: u64,
     /// The organisations that govern it.
     pub members: Vec<Member>,
     /// The first set of validators.
@@ -57,6 +59,9 @@ pub struct Validator {
 impl Genesis {
     /// The format that this release writes.
     pub const VERSION: u32 = 1;
+
+    /// The usual epoch: long enough that changing over costs little, and short enough to hurry through.
+    pub const EPOCH_LENGTH: u64 = 1024;
 
     /// Reads and checks a genesis file.
     pub fn parse(text: &str) -> Result<Self, ChainError> {
@@ -100,6 +105,9 @@ impl Genesis {
             return Err(format!("its version should be {}", Self::VERSION));
         }
         check_name(&self.name)?;
+        if !(8..=1_000_000).contains(&self.epoch_length) {
+            return Err(format!("its epoch_length is {}, and must be 8 to 1000000", self.epoch_length));
+        }
         if !(1..=MAX_MEMBERS).contains(&self.members.len()) {
             return Err(format!("it has {} members, and needs 1 to {MAX_MEMBERS}", self.members.len()));
         }

@@ -94,7 +94,22 @@ impl Trie {
 
     /// The rows whose keys start with `prefix`, in the order of their keys.
     pub fn scan<'a>(&'a self, prefix: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        let mut pending: Vec<&Node> = self.under(prefix).into_iter().collect();
+        Self::rows(self.under(prefix).into_iter().collect())
+    }
+
+    /// The rows that follow the one at `key`, which must exist.
+    pub fn after<'a>(&'a self, key: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        let (mut pending, mut node) = (Vec::new(), self.root.as_deref());
+        while let Some(Node { kind: Kind::Fork { bit, children }, .. }) = node {
+            let side = side(key, *bit);
+            pending.extend((side == 0).then_some(&*children[1]));
+            node = Some(&children[side]);
+        }
+        Self::rows(pending)
+    }
+
+    /// The rows beneath these nodes, last node first.
+    fn rows(mut pending: Vec<&Node>) -> impl Iterator<Item = (&[u8], &[u8])> {
         std::iter::from_fn(move || {
             loop {
                 let node = pending.pop()?;
