@@ -1,0 +1,1 @@
+//! A validator: the consortium's contracts under Byzantine agreement.
