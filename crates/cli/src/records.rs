@@ -113,6 +113,7 @@ fn describe<'a>(body: &'a Body<'_>) -> (&'static str, &'a str, String) {
             let samples: Vec<_> = it.samples.iter().map(|(what, count)| format!("{count} × {what}")).collect();
             ("flood", "", format!("{} more refusals of {who}: {}", it.refusals, samples.join(", ")))
         }
+        Body::Visit(it) => ("visit", "", format!("{} proves {}", it.holder(), it.summary())),
         Body::Change(it) => ("change", &it.by, it.what.clone()),
         Body::Erasure(it) => ("erasure", &it.by, format!("erase {} records of one person", it.records.len())),
         Body::Expiry { before, count } => ("expiry", "", format!("retention removes {count} records before {before}")),

@@ -6,6 +6,7 @@
 pub mod certificates;
 pub mod devices;
 pub mod entities;
+pub mod issuers;
 pub mod passes;
 pub mod policies;
 pub mod resources;
@@ -68,6 +69,10 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::EditDevice(edit, binding) => devices::edit(state, edit, binding, out)?,
         Change::SetResource(name, resource) => resources::set(state, name, resource, out)?,
         Change::RemoveResource(name) => resources::remove(state, name, out)?,
+        Change::TrustIssuer(listing) => issuers::trust(state, listing, out)?,
+        Change::DistrustIssuer(name) => issuers::distrust(state, name, out)?,
+        Change::Bar(pseudonym) => issuers::set_barred(state, pseudonym, true, out)?,
+        Change::Unbar(pseudonym) => issuers::set_barred(state, pseudonym, false, out)?,
         Change::Grant(pass) => passes::grant(state, pass, time, out)?,
         Change::RevokePass(name) => passes::revoke(state, name, out)?,
         Change::IssueToken(token) => certificates::issue(state, token, time, out)?,

@@ -1,6 +1,7 @@
 //! Changes, and the signatures that authorise them.
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use hearthgate_credentials::Listing;
 use hearthgate_policy::{Entity, Pass, RuleFiles};
 use hearthgate_types::{Binding, Bytes, EntityId};
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,14 @@ pub enum Change {
     SetResource(SmolStr, Resource),
     /// Remove a tariff, signal or threshold.
     RemoveResource(SmolStr),
+    /// List an issuer of private credentials, or change what it vouches for.
+    TrustIssuer(Box<Listing>),
+    /// Take an issuer off the list.
+    DistrustIssuer(SmolStr),
+    /// Refuse a pseudonym, whatever it proves.
+    Bar(SmolStr),
+    /// Stop refusing a pseudonym.
+    Unbar(SmolStr),
     /// Give a pass.
     Grant(Pass),
     /// Take a pass back.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{AccountEvent, Hash, LogError, Tag, leaf_hash};
+use crate::{AccountEvent, Hash, LogError, Tag, Visit, leaf_hash};
 
 const VERSION: u32 = 1;
 
@@ -39,6 +39,8 @@ pub enum Body<'a> {
     Flood(Flood),
     /// Someone tried to sign in, or an account or session changed.
     Account(AccountEvent),
+    /// Someone proved attributes under a pseudonym.
+    Visit(Visit),
     /// The registries or the policies changed.
     Change(Change),
     /// The bodies of one person's entries were removed.
@@ -247,6 +249,7 @@ impl Body<'_> {
             Self::Change(Change { about, .. })
             | Self::Report(Report { about, .. })
             | Self::Account(AccountEvent { about, .. })
+            | Self::Visit(Visit { about, .. })
             | Self::Flood(Flood { about, .. }) => about.as_slice(),
             _ => &[],
         };

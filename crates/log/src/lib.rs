@@ -6,6 +6,7 @@ mod entry;
 mod filter;
 mod receipt;
 mod tree;
+mod visit;
 
 pub use account::AccountEvent;
 pub use checkpoint::{Checkpoint, LogKey, PublicKey};
@@ -14,6 +15,7 @@ pub use filter::{Filter, Heading, Tag};
 pub use receipt::Receipt;
 pub use tlog_tiles::Hash;
 pub use tree::{Frontier, Subtrees, check_consistency, check_inclusion, leaf_hash, prove_consistency, prove_inclusion};
+pub use visit::Visit;
 
 /// Why an entry, a key, a checkpoint or a proof is not accepted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
