@@ -6,7 +6,8 @@ use hearthgate_gateway::{AccountError, Amendment, Profile, Session, SessionId, S
 use hearthgate_types::Hours;
 use maud::{Markup, html};
 
-use crate::layout::{Page, Reply, button, describe, form, local, new_password, passkey_button, qr};
+use crate::layout::{Page, Reply, button, describe, form, local, new_password, passkey_button};
+use crate::parts::qr;
 use crate::visit::Visit;
 
 const HERE: &str = "/account";
@@ -80,14 +81,14 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
     match shown {
         Shown::Done(news) | Shown::Renewed(news, _) => {
             let profile = visit.accounts.profile(&session).await?;
-            Page { news, ..page }.show(html! {
+            Page { news: news.into(), ..page }.show(html! {
                 p { "Signed in as " strong #user { (session.user.id) } "." }
                 (factors(visit, &profile))
                 (sessions(visit, &session, &profile))
                 (settings(visit, &profile))
             })
         }
-        Shown::Totp(key, url) => Page { title: "Add an authenticator app", ..page }.show(html! {
+        Shown::Totp(key, url) => Page { title: "Add an authenticator app".into(), ..page }.show(html! {
             section {
                 p { "Scan this with the app, or type the key into it." }
                 (qr(&url, "The key, as a QR code"))
@@ -98,7 +99,7 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
                 }))
             }
         }),
-        Shown::RecoveryCodes(codes) => Page { title: "Your recovery codes", ..page }.show(html! {
+        Shown::RecoveryCodes(codes) => Page { title: "Your recovery codes".into(), ..page }.show(html! {
             section {
                 p { "Keep these away from your phone. Each stands in for a second factor once. They are not shown again." }
                 ul #codes { @for code in codes { li { code { (code) } } } }

@@ -5,47 +5,87 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use hearthgate_gateway::{AccountError, Session};
 use jiff::Timestamp;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
-use qrcode::QrCode;
-use qrcode::render::svg;
+use maud::{DOCTYPE, Markup, html};
 
+use crate::icons::Icon;
+use crate::navigation::Menu;
+use crate::parts::{Tone, notice};
+use crate::routes::ASSETS_VERSION;
 use crate::visit::Visit;
+
+const FAVICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24'%3E\
+                       %3Cpath fill='%23c2500f' d='M2 11 12 2l10 9v11H2z'/%3E%3C/svg%3E";
 
 pub(crate) type Reply = Result<Response, Failure>;
 
-/// An error that no form can show beside itself.
-pub(crate) struct Failure(AccountError);
+/// What stands in for a page.
+pub(crate) enum Failure {
+    /// An error that no form can show beside itself.
+    Error(AccountError),
+    /// The visitor must confirm who they are, and then come back to this address.
+    Confirm(String),
+    /// An owner's page was asked for by an owner whose account has only a password.
+    OneFactor(Box<Page>),
+}
 
 /// A page, with what the last form did.
 #[derive(Default)]
 pub(crate) struct Page {
-    pub(crate) title: &'static str,
-    /// The links of someone who is signed in.
-    pub(crate) menu: Option<Markup>,
+    pub(crate) title: String,
+    /// A sentence under the title.
+    pub(crate) lead: String,
+    /// The address and the name of the page above this one.
+    pub(crate) back: Option<(&'static str, &'static str)>,
+    /// The menu of someone who is signed in.
+    pub(crate) menu: Option<Menu>,
     pub(crate) problem: Option<AccountError>,
-    pub(crate) news: &'static str,
-    /// Whether the browser should ask for it again every few seconds.
+    pub(crate) news: String,
+    /// Whether the browser should load it again every few seconds, even without script.
     pub(crate) refresh: bool,
 }
 
 impl Page {
-    pub(crate) fn new(title: &'static str, problem: Option<AccountError>) -> Self {
-        Self { title, problem, ..Self::default() }
+    pub(crate) fn new(title: impl Into<String>, problem: Option<AccountError>) -> Self {
+        Self { title: title.into(), problem, ..Self::default() }
+    }
+
+    /// A page that only an owner who has proved two factors gets. Anyone else gets the failure.
+    pub(crate) async fn for_owner(visit: &Visit, title: impl Into<String>) -> Result<(Self, Session), Failure> {
+        let session = visit.session().await?;
+        let page = Self::new(title, None).signed_in(visit, &session).await?;
+        match visit.accounts.admit_administrator(&session).await {
+            Ok(()) => Ok((page, session)),
+            Err(AccountError::Unconfirmed) if visit.accounts.profile(&session).await?.second_factor => {
+                Err(Failure::Confirm(visit.uri.to_string()))
+            }
+            Err(AccountError::Unconfirmed) => Err(Failure::OneFactor(Box::new(page))),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub(crate) async fn signed_in(mut self, visit: &Visit, session: &Session) -> Result<Self, Failure> {
-        let administrator = visit.accounts.is_administrator(session).await?;
-        self.menu = Some(html! {
-            a href="/account" { "Account" }
-            @if administrator { a href="/people" { "People" } }
-            (button(visit, "/signout", "Sign out", &[]))
-        });
+        let (owner, sign_out) =
+            (visit.accounts.is_administrator(session).await?, button(visit, "/signout", "Sign out", &[]));
+        self.menu = Some(Menu { owner, path: visit.uri.path().into(), sign_out });
         Ok(self)
     }
 
+    pub(crate) fn lead(self, lead: impl Into<String>) -> Self {
+        Self { lead: lead.into(), ..self }
+    }
+
+    /// Says what a form did, or why it did nothing.
+    pub(crate) fn after(self, result: Result<impl Into<String>, AccountError>) -> Self {
+        match result {
+            Ok(news) => Self { news: news.into(), ..self },
+            Err(problem) => Self { problem: Some(problem), ..self },
+        }
+    }
+
+    /// The script keeps each element that has an id and `data-live` up to date, by asking for the page again.
     pub(crate) fn show(self, content: Markup) -> Reply {
         match self.problem {
-            Some(elsewhere @ (AccountError::SignedOut | AccountError::Unconfirmed)) => Err(Failure(elsewhere)),
+            Some(elsewhere @ (AccountError::SignedOut | AccountError::Unconfirmed)) => Err(elsewhere.into()),
             _ => Ok(self.render(content)),
         }
     }
@@ -56,19 +96,27 @@ impl Page {
             html lang="en" {
                 head {
                     meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover";
                     @if self.refresh { meta http-equiv="refresh" content="3"; }
                     title { (self.title) " · hearthgate" }
-                    link rel="icon" href="data:,";
-                    link rel="stylesheet" href="/style.css";
-                    script type="module" src="/pages.js" {}
+                    link rel="icon" href=(FAVICON);
+                    link rel="stylesheet" href={ "/style.css?" (*ASSETS_VERSION) };
+                    script type="module" src={ "/pages.js?" (*ASSETS_VERSION) } {}
                 }
-                body data-events=[self.menu.as_ref().map(|_| "/events")] {
-                    header { strong { "hearthgate" } @if let Some(menu) = &self.menu { (menu) } }
-                    main {
+                body .door[self.menu.is_none()] data-events=[self.menu.as_ref().map(|_| "/events")] {
+                    header {
+                        @if self.menu.is_some() { a .skip href="#main" { "Skip to the content" } }
+                        div .brand { (Icon::HEARTH) "hearthgate" }
+                        @if let Some(menu) = &self.menu { (menu.render()) }
+                    }
+                    main #main {
+                        @if let Some((to, name)) = self.back { a .back href=(to) { (Icon::BACK) (name) } }
                         h1 { (self.title) }
-                        p #problem .problem role="alert" { @if let Some(problem) = &self.problem { (problem) } }
-                        p .news role="status" { (self.news) }
+                        @if !self.lead.is_empty() { p .lead { (self.lead) } }
+                        div .messages {
+                            p #problem .problem role="alert" { @if let Some(problem) = &self.problem { (problem) } }
+                            p #news .news role="status" { (self.news) }
+                        }
                         (content)
                     }
                 }
@@ -89,21 +137,38 @@ impl Page {
     }
 }
 
-impl From<AccountError> for Failure {
-    fn from(error: AccountError) -> Self {
-        Self(error)
+impl<E: Into<AccountError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
     }
 }
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        match self.0 {
-            AccountError::SignedOut => Redirect::to("/signin").into_response(),
-            AccountError::Unconfirmed => Redirect::to("/confirm").into_response(),
-            problem => {
-                Page::new("That did not work", Some(problem)).render(html! { p { a href="/" { "Go to the start" } } })
+        match self {
+            Self::Error(AccountError::SignedOut) => Redirect::to("/signin").into_response(),
+            Self::Error(AccountError::Unconfirmed) => Redirect::to("/confirm?next=/account").into_response(),
+            Self::Confirm(next) => Redirect::to(&address("/confirm", &[("next", &next)])).into_response(),
+            Self::Error(problem) => {
+                Page::new("That did not work", Some(problem)).render(html! { a .button href="/" { "Go to the start" } })
+            }
+            Self::OneFactor(page) => {
+                let content = html! {
+                    (notice(Tone::Warn, "Administration needs two factors, and your account has one."))
+                    a .button href="/account" { (Icon::KEY) "Add a passkey or an authenticator app" }
+                };
+                (StatusCode::FORBIDDEN, page.render(content)).into_response()
             }
         }
+    }
+}
+
+/// A path with a query. Empty values are left out.
+pub(crate) fn address(path: &str, query: &[(&str, &str)]) -> String {
+    let query: Vec<_> = query.iter().filter(|(_, value)| !value.is_empty()).collect();
+    match serde_urlencoded::to_string(query).unwrap_or_default() {
+        query if query.is_empty() => path.into(),
+        query => format!("{path}?{query}"),
     }
 }
 
@@ -145,11 +210,6 @@ pub(crate) fn new_password() -> Markup {
             input type="password" name="password" autocomplete="new-password" required;
         }
     }
-}
-
-pub(crate) fn qr(text: &str, label: &str) -> Markup {
-    let drawn = QrCode::new(text).map(|code| code.render::<svg::Color<'_>>().build()).unwrap_or_default();
-    html! { div .qr role="img" aria-label=(label) { (PreEscaped(drawn.find("<svg").map_or("", |start| &drawn[start..]))) } }
 }
 
 pub(crate) fn local(visit: &Visit, time: Timestamp) -> String {

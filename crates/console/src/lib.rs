@@ -5,8 +5,13 @@
 
 mod account;
 mod events;
+mod icons;
 mod layout;
+mod navigation;
+#[expect(dead_code, reason = "some parts wait for their pages")]
+mod parts;
 mod people;
+mod routes;
 mod sign_in;
 mod visit;
 
@@ -15,12 +20,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::HeaderValue;
-use axum::http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
-};
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::middleware::map_response;
-use axum::response::{Redirect, Response};
-use axum::routing::{get, post};
+use axum::response::Response;
 use hearthgate_gateway::Accounts;
 use tokio::sync::Semaphore;
 
@@ -44,22 +46,16 @@ struct Console {
 
 /// The pages' routes.
 pub fn router(accounts: Arc<Accounts>) -> Router {
-    let asset = |content_type, text: &'static str| get(move || async move { ([(CONTENT_TYPE, content_type)], text) });
-    Router::new()
-        .route("/", get(|| async { Redirect::to("/account") }))
-        .route("/style.css", asset("text/css", include_str!("../assets/style.css")))
-        .route("/pages.js", asset("text/javascript", include_str!("../assets/pages.js")))
-        .route("/signin", get(sign_in::page).post(sign_in::submit))
-        .route("/challenge", post(sign_in::challenge))
-        .route("/confirm", get(sign_in::confirm_page).post(sign_in::confirm))
-        .route("/join/{secret}", get(sign_in::join_page).post(sign_in::join))
-        .route("/signout", post(sign_in::sign_out))
-        .route("/account", get(account::page).post(account::submit))
-        .route("/account/challenge", post(account::challenge))
-        .route("/people", get(people::page).post(people::submit))
-        .route("/events", get(events::stream))
+    routes::all()
+        .into_iter()
+        .fold(Router::new(), |router, (path, handlers)| router.route(path, handlers))
         .layer(map_response(harden))
         .with_state(Console { accounts, streams: Arc::new(Semaphore::new(STREAMS)) })
+}
+
+/// The path of every route.
+pub fn paths() -> Vec<&'static str> {
+    routes::all().into_iter().map(|(path, _)| path).collect()
 }
 
 async fn harden(mut response: Response) -> Response {
@@ -72,6 +68,8 @@ async fn harden(mut response: Response) -> Response {
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     response
 }

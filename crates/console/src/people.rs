@@ -1,22 +1,23 @@
 //! What owners see: sign-ins that wait, unusual ones, everyone's sessions, and invitations.
 
-use axum::response::{IntoResponse, Redirect};
 use hearthgate_gateway::{AccountError, Overview, Session, SessionId};
 use hearthgate_identity::Stage;
 use hearthgate_types::EntityId;
 use maud::{Markup, html};
 
-use crate::layout::{Page, Reply, button, describe, local, qr};
+use crate::layout::{Page, Reply, button, describe, local};
+use crate::parts::qr;
 use crate::visit::Visit;
 
 const HERE: &str = "/people";
 
 pub(crate) async fn page(visit: Visit) -> Reply {
-    show(&visit, &visit.session().await?, Ok("")).await
+    show(&visit, Ok("")).await
 }
 
 pub(crate) async fn submit(visit: Visit) -> Reply {
-    let (session, accounts, id) = (visit.session().await?, &visit.accounts, SessionId(visit.field("id").into()));
+    let (_, session) = Page::for_owner(&visit, "People").await?;
+    let (accounts, id) = (&visit.accounts, SessionId(visit.field("id").into()));
     let result = match visit.field("do") {
         "approve" => accounts.approve(&session, &id).await.map(|()| "The sign-in was approved."),
         "end" => accounts.end_session(&session, &id, false).await.map(|()| "The session was ended."),
@@ -30,26 +31,14 @@ pub(crate) async fn submit(visit: Visit) -> Reply {
         },
         _ => Err(AccountError::Wrong("The form asks for nothing that this page does.".into())),
     };
-    show(&visit, &session, result).await
+    show(&visit, result).await
 }
 
-async fn show(visit: &Visit, session: &Session, result: Result<&'static str, AccountError>) -> Reply {
-    let page = Page { news: result.as_ref().map_or("", |news| news), ..Page::new("People", result.err()) };
-    let page = page.signed_in(visit, session).await?;
-    match visit.accounts.overview(session).await {
-        Err(AccountError::Unconfirmed) if visit.accounts.profile(session).await?.second_factor => {
-            Ok(Redirect::to("/confirm?next=/people").into_response())
-        }
-        Err(AccountError::Unconfirmed) => {
-            let problem =
-                Some(AccountError::Forbidden("Administration needs two factors, and your account has one.".into()));
-            Page { problem, ..page }.show(html! { p { a href="/account" { "Add a passkey or an authenticator app" } } })
-        }
-        overview => {
-            let overview = overview?;
-            page.show(html! { (waiting(visit, &overview)) (accounts(visit, &overview)) (unusual(visit, &overview)) })
-        }
-    }
+async fn show(visit: &Visit, result: Result<&'static str, AccountError>) -> Reply {
+    let (page, session) = Page::for_owner(visit, "People").await?;
+    let overview = visit.accounts.overview(&session).await?;
+    let page = page.lead("Who can get in, and how.").after(result);
+    page.show(html! { (waiting(visit, &overview)) (accounts(visit, &overview)) (unusual(visit, &overview)) })
 }
 
 async fn show_link(visit: &Visit, session: &Session, secret: &str) -> Reply {

@@ -1,6 +1,5 @@
 //! A browser's request: where it is from, its cookies and its form. A forged one gets no further.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +23,7 @@ const FORM_BYTES: usize = 32 * 1024;
 const FORM_TIME: Duration = Duration::from_secs(10);
 /// One browser keeps a secret for at most this many accounts.
 const BROWSER_SECRETS: usize = 8;
+const UNATTENDED: &str = "x-unattended";
 const FORWARDED_FOR: &str = "x-forwarded-for";
 
 pub(crate) struct Visit {
@@ -34,7 +34,9 @@ pub(crate) struct Visit {
     pub(crate) uri: Uri,
     pub(crate) session_secret: Option<String>,
     /// The form of a POST, or else the query.
-    fields: HashMap<String, String>,
+    fields: Vec<(String, String)>,
+    /// Whether an open page asks by itself, to stay up to date.
+    unattended: bool,
 }
 
 impl FromRequest<Console> for Visit {
@@ -97,7 +99,8 @@ impl FromRequest<Console> for Visit {
         };
         let (accounts, session_secret, fields) =
             (console.accounts.clone(), cookie("session"), fields.unwrap_or_default());
-        let visit = Self { accounts, visitor, origin, uri: head.uri, session_secret, fields };
+        let unattended = head.method == Method::GET && headers.contains_key(UNATTENDED);
+        let visit = Self { accounts, visitor, origin, uri: head.uri, session_secret, fields, unattended };
         if head.method == Method::POST && Sha256::digest(visit.field("csrf")) != Sha256::digest(visit.csrf()) {
             return Err(forged("Its page is out of date. Go back, reload it and try again."));
         }
@@ -108,7 +111,7 @@ impl FromRequest<Console> for Visit {
 impl Visit {
     /// A field, or nothing if it is absent.
     pub(crate) fn field(&self, name: &str) -> &str {
-        self.fields.get(name).map_or("", String::as_str)
+        self.fields.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
     /// What a form must carry to show that it came from a page of this session.
@@ -123,6 +126,9 @@ impl Visit {
     }
 
     pub(crate) async fn session(&self) -> Result<Session, AccountError> {
+        if self.unattended {
+            return self.watched_session().await;
+        }
         let session = self.any_session().await?;
         session.proof().map(|_| session)
     }
@@ -145,8 +151,11 @@ impl Visit {
     }
 
     /// The page to go to afterwards. Only our own can be named.
-    pub(crate) fn next(&self) -> &'static str {
-        if self.field("next") == "/people" { "/people" } else { "/account" }
+    pub(crate) fn next(&self) -> &str {
+        let next = self.field("next");
+        // Browsers read `//host` and `/\host` as another site, and drop tabs and line breaks first.
+        let plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+        if plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
     }
 
     /// Hands the browser its secrets, and sends it on.

@@ -10,8 +10,7 @@ use ureq::tls::TlsConfig;
 
 use crate::browser::Browser;
 use crate::support::{Client, Home, PROGRAM, Server, has, succeed};
-
-const PASSWORD: &str = "kettle lantern river oak";
+use crate::visitor::{PASSWORD, between};
 
 /// Passkeys need a host name.
 fn named(server: &Server) -> String {
@@ -178,10 +177,6 @@ fn response(mut stream: TcpStream) -> String {
     let mut text = String::new();
     stream.read_to_string(&mut text).unwrap();
     text
-}
-
-fn between<'a>(text: &'a str, start: &str, end: char) -> &'a str {
-    text.split_once(start).unwrap_or_else(|| panic!("no {start:?} in {text}")).1.split(end).next().unwrap()
 }
 
 #[test]
