@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_devices::Dispatcher;
-use hearthgate_gateway::{Authority, Clock, Credential, Gateway, Home};
+use hearthgate_gateway::{Authority, Clock, Credential, Gateway, Home, records};
 use hearthgate_http::Server;
 use hearthgate_sim::{Simulation, household};
 use jiff::tz::TimeZone;
@@ -15,7 +15,7 @@ use jiff::{ToSpan, civil};
 use tracing::Level;
 
 use crate::output::Out;
-use crate::{records, serve};
+use crate::serve;
 
 const BY: &str = "simulation";
 const REQUEST: &str = r#"{"subject":{"type":"User","id":"child"},"action":{"name":"unlock"},"resource":{"type":"Device","id":"front-door"}}"#;

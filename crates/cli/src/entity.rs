@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use hearthgate_contracts::entities::{self, Edit};
 use hearthgate_contracts::{Change, policies};
 use hearthgate_gateway::Home;
+pub(crate) use hearthgate_gateway::records::attributes;
 use hearthgate_policy::Entity;
-use hearthgate_types::{EntityId, Json, Object, Source};
+use hearthgate_types::{EntityId, Json, Source};
 
 use crate::output::{self, Out};
 use crate::place::Place;
@@ -141,11 +142,6 @@ pub(crate) fn warn_if_named(home: &Home, uid: &EntityId) -> anyhow::Result<()> {
 
 pub(crate) fn groups(parents: &BTreeSet<EntityId>) -> String {
     parents.iter().map(|group| format!("{}::{}", group.kind, group.id)).collect::<Vec<_>>().join(" ")
-}
-
-pub(crate) fn attributes(attrs: &Object) -> String {
-    let shown = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    attrs.iter().map(|(key, value)| format!("{key}={}", shown(value))).collect::<Vec<_>>().join(" ")
 }
 
 pub(crate) fn pair(text: &str) -> Result<(String, Json), String> {

@@ -3,12 +3,13 @@
 use std::io::Write;
 
 use anyhow::anyhow;
+use hearthgate_gateway::records;
 use hearthgate_policy::{Case, Explanation};
 use hearthgate_types::{Direction, EntityId, Json, RecordIndex, Request};
 
+use crate::entity;
 use crate::output::{self, Out};
 use crate::place::{Place, when};
-use crate::{entity, records};
 
 #[derive(clap::Args)]
 pub(crate) struct Explain {

@@ -8,9 +8,9 @@ use hearthgate_log::Filter;
 use hearthgate_store::Scan;
 use hearthgate_types::{Direction, EntityId, Outcome, Problem, RecordIndex};
 
+use crate::format::Format;
 use crate::output::{self, Out};
 use crate::place::{Place, when};
-use crate::records::Format;
 use crate::verify;
 
 #[derive(clap::Subcommand)]

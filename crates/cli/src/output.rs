@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use hearthgate_gateway::Committed;
-use hearthgate_types::EntityId;
+pub(crate) use hearthgate_gateway::records::{plain, short};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -20,20 +20,6 @@ pub(crate) fn note(text: impl Display) {
     let lines: Vec<_> = text.to_string().lines().map(plain).collect();
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
-}
-
-/// The text with its control characters spelled out.
-pub(crate) fn plain(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
-}
-
-/// Users and devices by their names alone, and other entities in full.
-pub(crate) fn short(entity: &EntityId, usual: &str) -> String {
-    if entity.kind == usual { entity.id.to_string() } else { entity.to_string() }
 }
 
 pub(crate) fn local(time: Timestamp, zone: &TimeZone) -> String {

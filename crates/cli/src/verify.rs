@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use hearthgate_gateway::records;
 use hearthgate_log::{Entry, PublicKey, Receipt};
 use hearthgate_types::{Problem, Source};
 
 use crate::output::{Out, plain};
-use crate::records;
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {

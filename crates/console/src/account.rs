@@ -34,7 +34,8 @@ pub(crate) async fn submit(mut visit: Visit) -> Reply {
 }
 
 pub(crate) async fn challenge(visit: Visit) -> Reply {
-    let challenge = visit.accounts.ask_for_new_passkey(&visit.site()?, &visit.visitor, &visit.session().await?).await?;
+    let session = visit.session().await?;
+    let challenge = visit.accounts.ask_for_new_passkey(&visit.site()?, &visit.visitor, &session).await?;
     Ok(([(CONTENT_TYPE, "application/json")], challenge.to_string()).into_response())
 }
 

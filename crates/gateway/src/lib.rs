@@ -20,6 +20,7 @@ mod live;
 mod metrics;
 mod proofs;
 mod recorder;
+pub mod records;
 mod removal;
 mod replay;
 mod report;

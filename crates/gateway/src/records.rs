@@ -1,93 +1,76 @@
-//! Log entries as lines of text, JSON and CSV.
+//! Log entries as lines of text, and as rows of CSV.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use hearthgate_log::{Body, Entry};
 use hearthgate_store::{Line, StoreError};
-use hearthgate_types::{EntityId, RecordIndex, Request};
+use hearthgate_types::{EntityId, Json, Object, RecordIndex, Request};
 use jiff::tz::TimeZone;
 use smol_str::SmolStr;
-
-use crate::entity::attributes;
-use crate::output::{self, Out, short};
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
-    /// A line for a person to read
-    Text,
-    /// JSON Lines: each entry as it is in the log, with its index
-    #[value(alias = "json")]
-    Jsonl,
-    /// A table for a spreadsheet
-    Csv,
-}
 
 const COLUMNS: [&str; 12] = [
     "index", "time", "kind", "decision", "outcome", "subject", "action", "resource", "context", "rules", "by", "detail",
 ];
 
-impl Format {
-    pub(crate) fn start(self, out: &mut Out) -> anyhow::Result<()> {
-        if self == Self::Csv { csv_row(out, COLUMNS.map(String::from)) } else { Ok(()) }
-    }
+/// Writes the first row of a CSV export.
+pub fn csv_header(out: &mut impl Write) -> io::Result<()> {
+    csv_row(out, COLUMNS.map(String::from))
+}
 
-    pub(crate) fn write(
-        self,
-        out: &mut Out,
-        index: RecordIndex,
-        line: Line<'_>,
-        zone: &TimeZone,
-    ) -> anyhow::Result<()> {
-        let parse = |bytes| Entry::parse(bytes).map_err(|error| StoreError::bad_entry(index.0, error));
-        match (self, line) {
-            (Self::Jsonl, Line::Entry(bytes)) => {
-                let members =
-                    bytes.strip_prefix(b"{").ok_or_else(|| StoreError::bad_entry(index.0, "it is not JSON"))?;
-                write!(out, r#"{{"index":{index},"#)?;
-                out.write_all(members)?;
-                out.write_all(b"\n")?;
-            }
-            (Self::Jsonl, Line::RemovedBy(by)) => {
-                writeln!(out, r#"{{"index":{index},"kind":"removed","removed_by":{by}}}"#)?
-            }
-            (Self::Text, Line::Entry(bytes)) => {
-                let entry = parse(bytes)?;
-                writeln!(out, "{:>6}  {}  {}", index.0, output::local(entry.time, zone), text(&entry.body))?;
-            }
-            (Self::Text, Line::RemovedBy(by)) => writeln!(out, "{:>6}  removed by record {by}", index.0)?,
-            (Self::Csv, line) => {
-                let mut row: [String; COLUMNS.len()] = Default::default();
-                row[0] = index.to_string();
-                match line {
-                    Line::Entry(bytes) => fill(&mut row, &parse(bytes)?, zone),
-                    Line::RemovedBy(by) => (row[2], row[11]) = ("removed".into(), format!("removed by record {by}")),
-                }
-                csv_row(out, row)?;
-            }
+/// Writes an entry as a row of CSV.
+pub fn csv(out: &mut impl Write, index: RecordIndex, line: Line<'_>, zone: &TimeZone) -> io::Result<()> {
+    let mut row: [String; COLUMNS.len()] = Default::default();
+    row[0] = index.to_string();
+    match line {
+        Line::Entry(bytes) => {
+            let entry = Entry::parse(bytes).map_err(|error| io::Error::other(StoreError::bad_entry(index.0, error)))?;
+            fill(&mut row, &entry, zone);
         }
-        Ok(())
+        Line::RemovedBy(by) => (row[2], row[11]) = ("removed".into(), format!("removed by record {by}")),
     }
+    csv_row(out, row)
 }
 
 /// The request in a few words, then its reason or the rules that allowed it.
-pub(crate) fn decision(request: &Request, rules: &[SmolStr], reason: Option<&str>) -> String {
+pub fn decision(request: &Request, rules: &[SmolStr], reason: Option<&str>) -> String {
     let (subject, resource) =
         (short(&request.subject.entity, EntityId::USER), short(&request.resource.entity, EntityId::DEVICE));
     let asked = format!("{subject} {} {resource} {}", request.action.name, attributes(&request.context));
     let why = reason.map_or_else(|| rules.join(", "), str::to_owned);
-    output::plain(&if why.is_empty() { asked.trim_end().into() } else { format!("{} ({why})", asked.trim_end()) })
+    plain(&if why.is_empty() { asked.trim_end().into() } else { format!("{} ({why})", asked.trim_end()) })
 }
 
-pub(crate) fn text(body: &Body<'_>) -> String {
+/// An entry in one line.
+pub fn text(body: &Body<'_>) -> String {
     let (kind, by, detail) = describe(body);
     match body {
         Body::Decision(it) => {
             let observed = if it.observed && !it.decision { " [observe mode: forwarded anyway]" } else { "" };
             format!("{:<7} {}{observed}", it.outcome, decision(&it.request, &it.rules, it.reason.as_deref()))
         }
-        _ if by.is_empty() => format!("{kind:<7} {}", output::plain(&detail)),
-        _ => format!("{kind:<7} {}", output::plain(&format!("{detail} (by {by})"))),
+        _ if by.is_empty() => format!("{kind:<7} {}", plain(&detail)),
+        _ => format!("{kind:<7} {}", plain(&format!("{detail} (by {by})"))),
     }
+}
+
+/// The text with its control characters spelled out.
+pub fn plain(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// Users and devices by their names alone, and other entities in full.
+pub fn short(entity: &EntityId, usual: &str) -> String {
+    if entity.kind == usual { entity.id.to_string() } else { entity.to_string() }
+}
+
+/// Attributes as `key=value`, with spaces between.
+pub fn attributes(attrs: &Object) -> String {
+    let shown = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    attrs.iter().map(|(key, value)| format!("{key}={}", shown(value))).collect::<Vec<_>>().join(" ")
 }
 
 /// The kind of entry, who is behind it, and what else it says.
@@ -136,14 +119,14 @@ fn fill(row: &mut [String; COLUMNS.len()], entry: &Entry<'_>, zone: &TimeZone) {
 }
 
 /// Marks the cells that a spreadsheet would run as formulas. Quoting all text keeps a `;` from starting a cell.
-fn csv_row(out: &mut Out, row: [String; COLUMNS.len()]) -> anyhow::Result<()> {
+fn csv_row(out: &mut impl Write, row: [String; COLUMNS.len()]) -> io::Result<()> {
     let cells = row.iter().map(|cell| {
         let mark =
             if cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) { "'" } else { "" };
-        format!("{mark}{}", output::plain(cell))
+        format!("{mark}{}", plain(cell))
     });
     let mut line =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(512).from_writer(Vec::new());
     line.write_record(cells)?;
-    Ok(out.write_all(&line.into_inner()?)?)
+    out.write_all(&line.into_inner().map_err(|error| error.into_error())?)
 }
