@@ -110,7 +110,8 @@ impl Succession {
         }
         let earlier = self.handovers.partition_point(|handover| handover.header.epoch < signed.epoch);
         if let Some(Finality { header: last, .. }) = self.handovers.get(earlier)
-            && (header.height > last.height || header.time_ms > last.time_ms)
+            && header != last
+            && (header.height >= last.height || header.time_ms > last.time_ms)
         {
             return refuse("it is signed by validators that had been replaced by then");
         }

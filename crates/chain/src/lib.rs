@@ -8,6 +8,7 @@ mod key;
 mod proof;
 mod section;
 mod trie;
+pub mod wire;
 
 pub use finality::{Certificate, Finality, Succession, Vote, quorum};
 pub use genesis::{Genesis, MAX_VALIDATORS, Member, Validator, check_validators};

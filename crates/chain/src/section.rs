@@ -72,6 +72,11 @@ impl Path {
         }
     }
 
+    /// The most bytes that it takes in a message.
+    pub fn size(&self) -> usize {
+        (self.forks.len() + 1) * size_of::<Fork>()
+    }
+
     fn root(&self, prefix: &[u8], fingerprint: &Hash) -> Option<Hash> {
         let (mut at, mut hash) = match (&self.end, *fingerprint == EMPTY) {
             (End::Rows, false) => (prefix.len(), *fingerprint),
@@ -91,5 +96,121 @@ impl Path {
             (at, hash) = (byte, fork_hash(bit, &children));
         }
         Some(bytes_hash(&prefix[..at], hash))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::{decode, encode};
+
+    type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+    /// Few and short, so that keys collide and start one another.
+    fn key() -> impl Strategy<Value = Vec<u8>> {
+        vec(select(vec![0, 1, b'a', b'b', 0x80, 0xff]), 0..5)
+    }
+
+    fn model() -> impl Strategy<Value = Model> {
+        proptest::collection::btree_map(key(), vec(any::<u8>(), 0..3), 0..40)
+    }
+
+    fn under(model: &Model, prefix: &[u8]) -> Vec<Row> {
+        model.clone().into_iter().filter(|(key, _)| key.starts_with(prefix)).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 256, ..ProptestConfig::default() })]
+
+        #[test]
+        fn trie_and_its_old_clones_agree_with_a_map(steps in vec((key(), any::<Option<u8>>(), any::<bool>()), 0..80), prefix in key()) {
+            let (mut trie, mut model, mut kept) = (Trie::new(), Model::new(), Vec::new());
+            for (key, value, keep) in steps {
+                match value {
+                    Some(value) => {
+                        trie.insert(&key, &[value]);
+                        model.insert(key.clone(), vec![value]);
+                    }
+                    None => prop_assert_eq!(trie.remove(&key), model.remove(&key).is_some()),
+                }
+                prop_assert_eq!(trie.get(&prefix), model.get(&prefix).map(Vec::as_slice));
+                if keep {
+                    kept.push((trie.clone(), model.clone(), trie.root()));
+                }
+            }
+            for (old, rows, root) in kept {
+                prop_assert_eq!(old.len(), rows.len());
+                prop_assert_eq!(root, rows.iter().rev().collect::<Trie>().root());
+                prop_assert!(!old.shares(&trie, &prefix) || under(&rows, &prefix) == under(&model, &prefix));
+                let section = old.prove(&prefix);
+                prop_assert_eq!(&section.rows, &under(&rows, &prefix));
+                prop_assert_eq!(section.check(&root), Ok(old.fingerprint(&prefix)));
+            }
+            for (index, key) in model.keys().enumerate() {
+                prop_assert!(trie.after(key).map(|row| row.0).eq(model.keys().skip(index + 1)));
+            }
+        }
+
+        #[test]
+        fn no_path_proves_other_rows_than_all_the_true_ones(model in model(), prefix in key(), extra in key(), pick: usize) {
+            let trie: Trie = model.iter().collect();
+            let truth = under(&model, &prefix);
+            let mut added = model.clone();
+            added.insert([prefix.as_slice(), &extra].concat(), b"forged".to_vec());
+            let mut forgeries = vec![Vec::new(), under(&added, &prefix), under(&model, &extra)];
+            if !truth.is_empty() {
+                let pick = pick % truth.len();
+                forgeries.push([&truth[..pick], &truth[pick + 1..]].concat());
+                forgeries.push([&truth[..=pick], &truth[pick..]].concat());
+            }
+            let near = (0..=255).step_by(51).map(|byte| [prefix.as_slice(), &[byte]].concat());
+            for other in model.keys().cloned().chain(near).chain([prefix.clone(), extra]) {
+                for rows in forgeries.iter().filter(|rows| **rows != truth) {
+                    let forged = Section { prefix: prefix.clone(), rows: rows.clone(), path: trie.path(&other) };
+                    prop_assert!(forged.check(&trie.root()).is_err());
+                }
+            }
+        }
+
+        #[test]
+        fn damaged_proof_is_refused_or_still_true(model in model(), prefix in key(), bit in 0..8_u8) {
+            let trie: Trie = model.iter().collect();
+            let bytes = encode(&trie.prove(&prefix));
+            for index in 0..bytes.len() {
+                let mut damaged = bytes.clone();
+                damaged[index] ^= 1_u8 << bit;
+                if let Ok(section) = decode::<Section>("", &damaged) && section.check(&trie.root()).is_ok() {
+                    prop_assert_eq!(under(&model, &section.prefix), section.rows);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn proof_shows_no_neighbour() {
+        let trie: Trie =
+            [("home/ash", "mine"), ("home/birchwood", "secret"), ("home/c", "secret")].into_iter().collect();
+        for prefix in ["home/ash", "home/beech", "home/cedar", "home/elm", "order/"] {
+            let section = trie.prove(prefix.as_bytes());
+            section.check(&trie.root()).unwrap();
+            let text = encode(&section).escape_ascii().to_string();
+            assert!(!text.contains("irc") && !text.contains("wood") && !text.contains("secret"), "{text}");
+        }
+    }
+
+    #[test]
+    fn deepest_forged_rows_do_not_overflow_the_stack() {
+        let key = |bit: usize| [vec![0; bit / 8], vec![0x80 >> (bit % 8)]].concat();
+        let keys = (0..MAX_KEY_BYTES * 8).map(key).chain((0..MAX_KEY_BYTES).map(|length| vec![0; length]));
+        let rows = keys.map(|key| (key, Vec::new())).collect::<Model>().into_iter().collect();
+        let forged = Section { prefix: Vec::new(), rows, path: Path { forks: Vec::new(), end: End::Rows } };
+        assert!(forged.check(&[1; 32]).is_err());
     }
 }

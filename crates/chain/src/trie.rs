@@ -131,6 +131,11 @@ impl Trie {
         self.under(prefix).map_or(EMPTY, |node| node.hash_from(prefix.len()))
     }
 
+    /// Whether both tries share the very memory of the rows under `prefix`, so that none of them can differ.
+    pub fn shares(&self, other: &Self, prefix: &[u8]) -> bool {
+        self.under(prefix).map(std::ptr::from_ref) == other.under(prefix).map(std::ptr::from_ref)
+    }
+
     /// All rows under `prefix`, with the proof that there are no others.
     pub fn prove(&self, prefix: &[u8]) -> Section {
         let rows = self.scan(prefix).map(|(key, value)| (key.to_vec(), value.to_vec())).collect();
