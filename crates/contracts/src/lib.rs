@@ -4,6 +4,7 @@
 //! writes and an event. It reads no clock and no disk, so any ledger can host it.
 
 pub mod certificates;
+pub mod consortium;
 pub mod devices;
 pub mod entities;
 pub mod issuers;
@@ -16,7 +17,7 @@ pub mod users;
 
 use hearthgate_types::{EntityId, Problem, Problems};
 use jiff::Timestamp;
-pub use state::{State, StateError, Writes};
+pub use state::{Rows, State, StateError, Under, Writes};
 pub use transaction::{Change, Transaction};
 
 /// What an accepted transaction does.
@@ -67,7 +68,7 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::Remove(entity) => entities::remove(state, entity, out)?,
         Change::AddDevices(added) => devices::add(state, added, out)?,
         Change::EditDevice(edit, binding) => devices::edit(state, edit, binding, out)?,
-        Change::SetResource(name, resource) => resources::set(state, name, resource, out)?,
+        Change::SetResource(name, resource) => resources::set(state, "home", name, resource, out)?,
         Change::RemoveResource(name) => resources::remove(state, name, out)?,
         Change::TrustIssuer(listing) => issuers::trust(state, listing, out)?,
         Change::DistrustIssuer(name) => issuers::distrust(state, name, out)?,

@@ -82,7 +82,14 @@ impl Resource {
     }
 }
 
-pub(crate) fn set(state: &dyn State, name: &SmolStr, resource: &Resource, out: &mut Effects) -> Result<(), Rejection> {
+/// Sets a resource, which policies read in `context.RECORD`.
+pub(crate) fn set(
+    state: &dyn State,
+    record: &str,
+    name: &SmolStr,
+    resource: &Resource,
+    out: &mut Effects,
+) -> Result<(), Rejection> {
     check_name(name)?;
     let fault = |cause: String| Err(Problem::new(name, cause).into());
     let mut others = all(state)?;
@@ -114,7 +121,7 @@ pub(crate) fn set(state: &dyn State, name: &SmolStr, resource: &Resource, out: &
         }
         Resource::Signal { value, .. } | Resource::Threshold { value } => {
             if let Some(schema) = crate::policies::schema(state)? {
-                out.warnings.extend(schema.check_home_fact(name, value)?);
+                out.warnings.extend(schema.check_fact(record, name, value)?);
             }
         }
     }

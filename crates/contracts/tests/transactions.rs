@@ -1,10 +1,8 @@
 //! The contracts take a change only from the ledger's signer, for this ledger, once.
 #![cfg(test)]
 
-use std::collections::BTreeMap;
-
 use ed25519_dalek::SigningKey;
-use hearthgate_contracts::{Change, State, StateError, Transaction, execute};
+use hearthgate_contracts::{Change, Rows, Transaction, execute};
 use hearthgate_policy::Entity;
 use hearthgate_types::{Bytes, EntityId};
 use jiff::Timestamp;
@@ -13,17 +11,7 @@ const OWNER: u8 = 1;
 const STRANGER: u8 = 2;
 
 #[derive(Debug, Default, PartialEq)]
-struct Ledger(BTreeMap<String, Vec<u8>>);
-
-impl State for Ledger {
-    fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StateError> {
-        Ok(self.0.get(key).cloned())
-    }
-
-    fn scan(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StateError> {
-        Ok(self.0.clone().into_iter().filter(|(key, _)| key.starts_with(prefix)).collect())
-    }
-}
+struct Ledger(Rows);
 
 impl Ledger {
     fn founded() -> Self {
@@ -33,11 +21,9 @@ impl Ledger {
     }
 
     fn run(&mut self, transaction: &Transaction) -> Result<(), String> {
-        let effects = execute(self, transaction, Timestamp::UNIX_EPOCH).map_err(|rejection| rejection.to_string())?;
-        for (key, value) in effects.writes.0 {
-            self.0.remove(&key);
-            self.0.extend(value.map(|value| (key, value)));
-        }
+        let effects =
+            execute(&self.0, transaction, Timestamp::UNIX_EPOCH).map_err(|rejection| rejection.to_string())?;
+        effects.writes.apply(&mut self.0);
         Ok(())
     }
 

@@ -162,7 +162,7 @@ fn facts(home: &Home, known: &Object) -> Result<Vec<Finding>, HomeError> {
             return check
                 .warning(found, "check its source, its field and its type in the schema; rules see it as unknown");
         };
-        match schema.as_ref().map(|schema| schema.check_home_fact(name, value)) {
+        match schema.as_ref().map(|schema| schema.check_fact("home", name, value)) {
             Some(Ok(Some(problem)) | Err(problem)) => {
                 check.warning(problem.message, problem.hint.unwrap_or_else(|| "declare it in the schema".into()))
             }

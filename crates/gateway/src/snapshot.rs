@@ -123,7 +123,8 @@ impl Snapshot {
                 let mut home = resources::facts(&self.resources, &now.to_zoned_datetime(self.zone.clone()));
                 // A sensor that reports nonsense must make its fact absent, not every request invalid.
                 let schema = self.engine.rules().schema();
-                let fits = |name: &str, value: &Json| schema.is_none_or(|it| it.check_home_fact(name, value).is_ok());
+                let fits =
+                    |name: &str, value: &Json| schema.is_none_or(|it| it.check_fact("home", name, value).is_ok());
                 home.extend(live.current(now).into_iter().filter(|(name, value)| fits(name, value)));
                 let home = Arc::new(home);
                 self.home.store(Some(Arc::new((moment, home.clone()))));

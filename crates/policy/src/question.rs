@@ -42,13 +42,12 @@ impl<'a> Question<'a> {
         let (scope, declared) = resolve(engine, request)?;
         let context = context(request, facts, declared, converter).map_err(|misfit| misfit.describe("context"))?;
         let stored = &engine.registry.entities;
-        let members = scope
-            .each_ref()
-            .map(|uid| Member { uid, ancestors: find(stored, uid).into_iter().flat_map(ast::Entity::ancestors) });
-        let rules = engine.rules.index.matching(members).into_iter().map(|at| &engine.rules.rules[at as usize]);
-        let rules = rules.filter(|rule| has_type(&rule.principal, &scope[0]) && has_type(&rule.resource, &scope[2]));
-        let mut question =
-            Self { rules: rules.collect(), scope, context: Arc::new(context), entities: Cow::Borrowed(stored) };
+        let mut question = Self {
+            rules: in_scope(engine, &scope),
+            scope,
+            context: Arc::new(context),
+            entities: Cow::Borrowed(stored),
+        };
         if !(request.subject.properties.is_empty() && request.resource.properties.is_empty()) {
             question.add_properties(engine, request, converter)?;
         }
@@ -91,6 +90,23 @@ impl<'a> Question<'a> {
         self.entities = Cow::Owned(entities.map_err(|error| error.to_string())?);
         Ok(())
     }
+}
+
+impl Engine {
+    /// Whether the scope of any `forbid` matches a request, whatever its condition would say.
+    pub fn may_forbid(&self, request: &Request) -> bool {
+        let forbids = |(scope, _)| in_scope(self, &scope).iter().any(|rule| rule.effect == ast::Effect::Forbid);
+        resolve(self, request).is_ok_and(forbids)
+    }
+}
+
+fn in_scope<'a>(engine: &'a Engine, scope: &[Arc<EntityUID>; 3]) -> Vec<&'a Rule> {
+    let stored = &engine.registry.entities;
+    let members = scope
+        .each_ref()
+        .map(|uid| Member { uid, ancestors: find(stored, uid).into_iter().flat_map(ast::Entity::ancestors) });
+    let rules = engine.rules.index.matching(members).into_iter().map(|at| &engine.rules.rules[at as usize]);
+    rules.filter(|rule| has_type(&rule.principal, &scope[0]) && has_type(&rule.resource, &scope[2])).collect()
 }
 
 /// Names the three entities, and gives the context that the schema declares for the action.

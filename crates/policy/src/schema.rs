@@ -1,5 +1,6 @@
 //! A Cedar schema, with the look-ups that each request needs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{EntityType, EntityUID};
@@ -79,19 +80,29 @@ impl Schema {
         self.actions.contains_key(name)
     }
 
-    /// Fails if `value` would not fit `context.home.NAME`, which would deny every request that reads it.
+    /// Fails if `value` would not fit `context.RECORD.NAME`, which would deny every request that reads it.
     /// Gives a warning if no action declares that fact.
-    pub fn check_home_fact(&self, name: &str, value: &Json) -> Result<Option<Problem>, Problem> {
+    pub fn check_fact(&self, record: &str, name: &str, value: &Json) -> Result<Option<Problem>, Problem> {
         let mut declared = false;
-        for home in self.actions.values().filter_map(|action| action.context()?.get_attr("home")) {
-            let Type::Record { attrs, .. } = &*home.attr_type else { continue };
-            let Some(fact) = attrs.get_attr(name) else { continue };
+        for fact in self.records(record).filter_map(|attrs| attrs.get_attr(name)) {
             let fits = Converter::default().value(value, Some(&fact.attr_type));
             fits.map_err(|misfit| Problem::new(name, misfit.describe("the value")))?;
             declared = true;
         }
-        let unseen = format!("no rule can read it: the schema does not declare context.home.{name}");
+        let unseen = format!("no rule can read it: the schema does not declare context.{record}.{name}");
         Ok((!declared).then(|| Problem::new(name, unseen)))
+    }
+
+    /// The names that any action declares in `context.RECORD`.
+    pub fn facts(&self, record: &str) -> BTreeSet<SmolStr> {
+        self.records(record).flat_map(Attributes::keys).cloned().collect()
+    }
+
+    fn records(&self, record: &str) -> impl Iterator<Item = &Attributes> {
+        self.actions.values().filter_map(move |action| match &*action.context()?.get_attr(record)?.attr_type {
+            Type::Record { attrs, .. } => Some(attrs),
+            _ => None,
+        })
     }
 
     pub(crate) fn entity_type(&self, kind: &str) -> Option<&EntityType> {

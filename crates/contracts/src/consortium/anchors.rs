@@ -1,0 +1,290 @@
+//! Checkpoints of each gateway's shared log, the audits that follow them, and the trust that audits move.
+
+use std::collections::BTreeSet;
+
+use hearthgate_log::{Hash, PublicKey, check_consistency, check_inclusion, leaf_hash};
+use hearthgate_types::Bytes;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+
+use super::decisions::Ask;
+use super::signers::{self, Claims, FRESH_SECONDS, Role};
+use super::terms::{self, Judges, Parameters};
+use super::work::Work;
+use super::{homes, refuse};
+use crate::state::read;
+use crate::{Rejection, State, StateError};
+
+/// One checkpoint adds at most this many records.
+pub const RECORDS: u64 = 4096;
+/// One transaction opens at most this many.
+pub const OPENINGS: usize = 64;
+
+/// A gateway's clock may be this far from the ledger's, there and back.
+const SKEW: SignedDuration = SignedDuration::from_secs(2 * FRESH_SECONDS);
+
+/// A record in a gateway's shared log. It names no person of the household.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    /// The format's version: [`Record::VERSION`].
+    pub v: u32,
+    /// The request.
+    pub ask: Ask,
+    /// When the shared policy decided it.
+    pub time: Timestamp,
+    /// The revision of the terms that it was decided on.
+    pub revision: u64,
+    /// Whether the shared policy allowed it.
+    pub allowed: bool,
+    /// Whether the gateway decided it alone.
+    pub fast: bool,
+    /// Keeps anyone from guessing a record that was not drawn by its hash.
+    pub salt: Bytes<16>,
+}
+
+/// What the ledger holds of a gateway's shared log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Anchor {
+    /// The log's verifier key.
+    pub log: String,
+    /// How many records are anchored.
+    pub size: u64,
+    /// Their root hash.
+    pub root: Bytes<32>,
+    /// When they were.
+    pub time: Timestamp,
+    /// No record of the last checkpoint can be older than this, nor any of the next older than `next_from`.
+    from: Timestamp,
+    next_from: Timestamp,
+    /// The records that the last audit drew, and that are not yet opened.
+    pub drawn: BTreeSet<u64>,
+    /// The last audit's records so far.
+    pub last: Tally,
+    /// Those of every audit.
+    pub all: Tally,
+    trust: f64,
+    /// How many audits have asked for retraining.
+    pub retrainings: u32,
+    /// The last fault that was found.
+    pub finding: Option<String>,
+}
+
+/// What became of the records that audits drew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tally {
+    /// The validators came to the same verdict.
+    pub clean: u64,
+    /// They did not.
+    pub mismatched: u64,
+    /// The gateway never opened them.
+    pub missing: u64,
+}
+
+/// A checkpoint, and the proof that it extends the last.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    /// The signed note.
+    pub checkpoint: String,
+    /// The consistency proof.
+    pub proof: Vec<Bytes<32>>,
+}
+
+/// A record that an audit drew.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Opening {
+    /// Its place in the log.
+    pub index: u64,
+    /// Its exact bytes.
+    pub record: String,
+    /// The proof that it is in the anchored checkpoint.
+    pub proof: Vec<Bytes<32>>,
+}
+
+/// Two checkpoints of one log, of one size and with different roots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accusation {
+    /// The gateway.
+    pub home: SmolStr,
+    /// The signed notes.
+    pub checkpoints: [String; 2],
+}
+
+impl Record {
+    /// The format that this release writes.
+    pub const VERSION: u32 = 1;
+}
+
+impl Anchor {
+    /// The gateway's trust, from 0 to 1. An audit that it leaves unanswered counts against it meanwhile.
+    pub fn trust(&self, parameters: &Parameters, now: Timestamp) -> f64 {
+        let overdue = now.duration_since(self.time).as_secs() > parameters.checkpoint_seconds.into();
+        moved(self.trust, if overdue { -parameters.penalty * self.drawn.len() as f64 } else { 0.0 })
+    }
+
+    fn key(&self) -> Result<PublicKey, Rejection> {
+        self.log.parse().map_err(|error| refuse("the log's key", error))
+    }
+}
+
+/// A gateway's anchor.
+pub fn anchor(state: &dyn State, home: &str) -> Result<Option<Anchor>, StateError> {
+    read(state, &place(home))
+}
+
+/// Where a gateway's anchor is kept.
+pub fn place(home: &str) -> String {
+    format!("home/{home}/anchor")
+}
+
+/// Begins a log, unless it is the one that the gateway had. A new log does not clear a gateway's name.
+pub(super) fn start(work: &mut Work<'_>, home: &str, log: &str) -> Result<(), Rejection> {
+    let (time, (drawn, last, all, finding)) = (work.time, Default::default());
+    let (log, root, from, next_from) = (format!("{log:.300}"), Bytes([0; 32]), time, time);
+    let mut new =
+        Anchor { log, size: 0, root, time, from, next_from, drawn, last, all, trust: 1.0, retrainings: 0, finding };
+    new.key()?;
+    if let Some(mut old) = anchor(work, home)? {
+        if old.log == new.log {
+            return Ok(());
+        }
+        close_audit(&mut old, &terms::current(work)?.parameters);
+        new = Anchor { all: old.all, trust: old.trust, retrainings: old.retrainings, finding: old.finding, ..new };
+    }
+    Ok(work.put(place(home), &new)?)
+}
+
+pub(super) fn submit(work: &mut Work<'_>, home: &str, submission: &Submission) -> Result<String, Rejection> {
+    let (mut anchor, parameters) = (require(work, home)?, terms::current(work)?.parameters);
+    let (size, root) = anchor.key()?.open(&submission.checkpoint).map_err(|error| refuse(home, error))?.tree();
+    if size <= anchor.size || size - anchor.size > RECORDS {
+        return Err(refuse(home, format_args!("a checkpoint must add 1 to {RECORDS} records to its {}", anchor.size)));
+    }
+    if anchor.size > 0 {
+        check_consistency(&hashes(&submission.proof), (size, root), (anchor.size, Hash(anchor.root.0)))
+            .map_err(|_| refuse(home, "the checkpoint does not extend the last one"))?;
+    }
+    close_audit(&mut anchor, &parameters);
+    let seed = Sha256::new_with_prefix(work.beacon).chain_update(work.id);
+    anchor.drawn = (anchor.size..size).filter(|&index| lot(&seed, index) < parameters.audit_share).collect();
+    anchor.from = anchor.next_from;
+    // After a checkpoint that is full, the next may hold records just as old.
+    if size - anchor.size < RECORDS {
+        anchor.next_from = work.time;
+    }
+    (anchor.size, anchor.root, anchor.time, anchor.last) = (size, Bytes(root.0), work.time, Tally::default());
+    work.put(place(home), &anchor)?;
+    Ok(format!("anchor {size} records, of which an audit draws {}", anchor.drawn.len()))
+}
+
+pub(super) fn open(
+    work: &mut Work<'_>,
+    judges: &Judges,
+    home: &str,
+    openings: &[Opening],
+) -> Result<String, Rejection> {
+    let (mut anchor, gateway) = (require(work, home)?, homes::require(work, home)?);
+    let parameters = terms::current(work)?.parameters;
+    if openings.is_empty() || openings.len() > OPENINGS {
+        return Err(refuse(home, format_args!("a transaction opens 1 to {OPENINGS} records")));
+    }
+    for Opening { index, record, proof } in openings {
+        let (tree, leaf) = ((anchor.size, Hash(anchor.root.0)), leaf_hash(record.as_bytes()));
+        if !anchor.drawn.remove(index) || check_inclusion(&hashes(proof), tree, *index, leaf).is_err() {
+            return Err(refuse(home, format_args!("record {index} was not drawn, or is not the one anchored")));
+        }
+        let fault = examine(work, judges, &gateway, &anchor, record)?;
+        for tally in [&mut anchor.last, &mut anchor.all] {
+            *(if fault.is_some() { &mut tally.mismatched } else { &mut tally.clean }) += 1;
+        }
+        anchor.trust = moved(anchor.trust, if fault.is_some() { -parameters.penalty } else { parameters.recovery });
+        anchor.finding = fault.map(|fault| format!("record {index}: {fault}")).or(anchor.finding);
+    }
+    let Tally { clean, mismatched, .. } = anchor.last;
+    let too_many = mismatched > 0 && mismatched as f64 >= parameters.mismatch_share * (clean + mismatched) as f64;
+    anchor.retrainings += u32::from(anchor.drawn.is_empty() && too_many);
+    work.put(place(home), &anchor)?;
+    Ok(format!("{clean} records are clean, and {mismatched} are not"))
+}
+
+pub(super) fn accuse(work: &mut Work<'_>, Accusation { home, checkpoints }: &Accusation) -> Result<String, Rejection> {
+    let (mut anchor, member) = (require(work, home)?, homes::require(work, home)?.member);
+    let key = anchor.key()?;
+    let [first, second] = checkpoints.each_ref().map(|note| key.open(note).map_err(|error| refuse(home, error)));
+    let (first, second) = (first?.tree(), second?.tree());
+    if first.0 != second.0 || first.1 == second.1 {
+        return Err(refuse(home, "the checkpoints do not conflict: they must be of one size, with different roots"));
+    }
+    (anchor.trust, anchor.finding) = (0.0, Some(format!("it signed two histories of {} records", first.0)));
+    work.put(place(home), &anchor)?;
+    if homes::gateway(work, home)?.is_some_and(|gateway| gateway.revoked.is_none()) {
+        signers::revoke(work, &member, Role::Gateway, home)?;
+    }
+    Ok(format!("{home} signed two histories of {} records, and is revoked", first.0))
+}
+
+/// What is wrong with a record, if anything. A refusal grants nothing, so only a grant can be wrong.
+fn examine(
+    state: &dyn State,
+    judges: &Judges,
+    gateway: &Claims,
+    anchor: &Anchor,
+    record: &str,
+) -> Result<Option<String>, Rejection> {
+    let fault = |cause: &str| Ok(Some(cause.to_owned()));
+    let record = serde_json::from_str::<Record>(record).ok().filter(|record| record.v == Record::VERSION);
+    let Some(Record { ask, time, revision, allowed, fast, .. }) = record else { return fault("it is unreadable") };
+    if !allowed {
+        return Ok(None);
+    }
+    if anchor.from.duration_since(time) > SKEW || time.duration_since(anchor.time) > SKEW {
+        return fault("its time is not between the checkpoints before and after it");
+    }
+    let Some(judge) = judges.revision(state, revision)? else { return fault("it names terms that are not kept") };
+    let age = SignedDuration::from_secs(judge.terms.parameters.max_age_seconds.into());
+    let stale = terms::replaced(state, revision)?.is_some_and(|end| time.duration_since(end) > age);
+    if stale || judge.terms.since.duration_since(time) > SKEW {
+        return fault("it was decided on terms that were not in force");
+    }
+    if fast && (judge.limit(gateway, &ask.action).is_some() || ask.order.is_some()) {
+        return fault("it needed the full route");
+    }
+    let refusal = judge.refusal(state, gateway, &ask, (time.checked_sub(age).unwrap_or(time), time))?;
+    Ok(refusal.map(|reason| format!("it was allowed, and the shared policy refuses it: {reason}")))
+}
+
+fn close_audit(anchor: &mut Anchor, parameters: &Parameters) {
+    let missing = std::mem::take(&mut anchor.drawn);
+    if let Some(index) = missing.first() {
+        anchor.all.missing += missing.len() as u64;
+        anchor.trust = moved(anchor.trust, -parameters.penalty * missing.len() as f64);
+        anchor.finding = Some(format!("record {index}: it was never opened"));
+    }
+}
+
+/// A number from 0 up to 1.
+fn lot(seed: &Sha256, index: u64) -> f64 {
+    let [a, b, c, d, ..]: [u8; 32] = seed.clone().chain_update(index.to_be_bytes()).finalize().into();
+    f64::from(u32::from_be_bytes([a, b, c, d])) / (f64::from(u32::MAX) + 1.0)
+}
+
+/// Rounded, so that steps of 0.01 add up as a person expects.
+fn moved(trust: f64, by: f64) -> f64 {
+    ((trust + by).clamp(0.0, 1.0) * 1e6).round() / 1e6
+}
+
+fn require(state: &dyn State, home: &str) -> Result<Anchor, Rejection> {
+    super::check_name(home)?;
+    anchor(state, home)?.ok_or_else(|| refuse(home, "no gateway has this name"))
+}
+
+fn hashes(proof: &[Bytes<32>]) -> Vec<Hash> {
+    proof.iter().map(|hash| Hash(hash.0)).collect()
+}
