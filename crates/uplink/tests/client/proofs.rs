@@ -7,7 +7,7 @@ use crate::network::{ASH, Network};
 #[tokio::test]
 async fn proof_checks_offline_and_not_once_changed() {
     let mut network = Network::start().await;
-    network.hand_over(&[0, 1, 2, 4]);
+    network.hand_over(&[0, 4, 5, 6]);
     let text = network.client(ASH).read(&["ash/"]).await.unwrap().proof().to_string();
     network.stop(0..8).await;
     let proof: Proof = format!("\u{feff}{}", text.replace('\n', "\r\n")).parse().unwrap();
