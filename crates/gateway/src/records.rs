@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use hearthgate_log::{Body, Entry};
 use hearthgate_store::{Line, StoreError};
+pub use hearthgate_types::terminal::plain;
 use hearthgate_types::{EntityId, Json, Object, RecordIndex, Request};
 use jiff::tz::TimeZone;
 use smol_str::SmolStr;
@@ -51,15 +52,6 @@ pub fn text(body: &Body<'_>) -> String {
         _ if by.is_empty() => format!("{kind:<7} {}", plain(&detail)),
         _ => format!("{kind:<7} {}", plain(&format!("{detail} (by {by})"))),
     }
-}
-
-/// The text with its control characters spelled out.
-pub fn plain(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
 }
 
 /// Users and devices by their names alone, and other entities in full.

@@ -11,6 +11,7 @@ pub mod limits;
 mod order;
 mod problem;
 mod request;
+pub mod terminal;
 mod when;
 mod window;
 

@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use hearthgate_chain::wire::{Answer, Ask, Reply, Request};
 use hearthgate_chain::{Key, Validator, quorum};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::UplinkError;
 use crate::link::Link;
@@ -101,6 +101,18 @@ impl Canvass {
         }
         let (answer, _, key) = stale.ok_or_else(|| UplinkError::Unavailable(summary(&asked, limit)))?;
         Ok(self.favour(key, answer))
+    }
+
+    /// One validator's answer, if `judge` believes it.
+    pub(crate) async fn ask_only<T>(
+        &self,
+        validator: &Validator,
+        ask: Ask,
+        limit: Duration,
+        judge: impl FnOnce(Answer) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let asked = timeout(limit, self.ask_one(0, validator.clone(), 0, ask)).await;
+        self.weigh(validator, asked.map_err(|_| "it does not answer")?.1?, &mut false, judge)
     }
 
     fn weigh<T>(

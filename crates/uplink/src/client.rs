@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
+use futures_util::future::join_all;
 use hearthgate_chain::wire::{Answer, Ask, Part, Wait, Wanted};
-use hearthgate_chain::{ChainError, Finality, Genesis, Hash, Header, Proof, Section, Succession};
+use hearthgate_chain::{ChainError, Finality, Genesis, Hash, Header, Proof, Section, Succession, Validator};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
@@ -14,6 +15,7 @@ use crate::canvass::{Canvass, Proven};
 use crate::trust::Trust;
 use crate::{UplinkError, View};
 
+const OFF_TOPIC: &str = "it answered another question";
 const DEADLINE: Duration = Duration::from_secs(6);
 const REFRESH: Duration = Duration::from_secs(30);
 /// Idle validators make a block every 10 seconds, so one this old is a reason to ask the others.
@@ -77,7 +79,7 @@ impl Uplink {
     pub async fn submit(&self, id: Hash, transaction: Vec<u8>) -> Result<Outcome, UplinkError> {
         let judge = |answer, _| match answer {
             Answer::Outcome(finality, section) => self.outcome(&id, &finality, section).map(Proven::Good),
-            _ => Err("it answered another question".to_owned()),
+            _ => Err(OFF_TOPIC.to_owned()),
         };
         self.canvass.ask(Ask::Submit(transaction), self.deadline, judge).await
     }
@@ -96,6 +98,22 @@ impl Uplink {
             sleep_until(earliest).await;
         }
         Ok(view)
+    }
+
+    /// Each validator with the newest block that it can prove, or with why it gave none.
+    pub async fn survey(&self) -> Vec<(Validator, Result<Header, String>)> {
+        let judge = |answer| match answer {
+            Answer::Rows(finality, _) => {
+                self.canvass.trust.check(&finality).map(|()| finality.header).map_err(|error| error.to_string())
+            }
+            _ => Err(OFF_TOPIC.to_owned()),
+        };
+        let ask = |validator: Validator| async move {
+            let header = self.canvass.ask_only(&validator, Ask::Read(Vec::new(), None), self.deadline / 2, judge).await;
+            (validator, header)
+        };
+        let validators = self.succession().validators().to_vec();
+        join_all(validators.into_iter().map(ask)).await
     }
 
     /// Checks the saved proof of a view, and takes up its validators and its height. It needs no network.
@@ -123,7 +141,7 @@ impl Uplink {
             at_most_ms: 4 * third_ms,
         });
         let judge = |answer, seen: u64| {
-            let Answer::Rows(finality, parts) = answer else { return Err("it answered another question".to_owned()) };
+            let Answer::Rows(finality, parts) = answer else { return Err(OFF_TOPIC.to_owned()) };
             let view = View::check(&self.canvass.trust, &wanted, before, finality, parts).map_err(|e| e.to_string())?;
             let (height, seen) = (view.height(), seen.max(before.map_or(0, View::height)));
             if height < seen {

@@ -99,6 +99,9 @@ async fn errors_say_who_is_down_and_who_is_silent() {
     let silent = format!("{}: nothing final came within 1s", network.nodes[0].validator.address);
     assert!(error.to_string().contains(&silent), "{error}");
 
+    let heights = network.client(ASH).survey().await.into_iter().map(|(_, header)| header.ok().map(|it| it.height));
+    assert_eq!(heights.collect::<Vec<_>>(), [Some(1), None, None, None]);
+
     network.stop([0]).await;
     let error = network.client(ASH).read(&["ash/"]).await.unwrap_err().to_string();
     assert!(error.starts_with("the consortium cannot be reached: ") && error.ends_with(": nothing listens there"));
