@@ -172,6 +172,11 @@ pub fn signer(state: &dyn State, key: Key) -> Result<Option<Signer>, StateError>
     read(state, &format!("{PREFIX}{key}"))
 }
 
+/// Every user, by name.
+pub fn users(state: &dyn State) -> Result<Vec<Registered>, StateError> {
+    Ok(list(state, USERS)?.into_iter().map(|(_, user)| user).collect())
+}
+
 /// One user.
 pub fn user(state: &dyn State, name: &str) -> Result<Option<Registered>, StateError> {
     read(state, &format!("{USERS}{name}"))
@@ -295,7 +300,8 @@ fn retire(work: &mut Work<'_>, Registered { claims, .. }: &Registered) -> Result
     Ok(())
 }
 
-pub(super) fn place(role: Role, name: &str) -> String {
+/// Where a user's or a gateway's registration is kept.
+pub fn place(role: Role, name: &str) -> String {
     match role {
         Role::Gateway => format!("{}gateway", homes::prefix(name)),
         Role::Member | Role::User => format!("{USERS}{name}"),
