@@ -126,7 +126,7 @@ fn list(home: &Home, json: bool, out: &mut Out) -> anyhow::Result<()> {
     }
     let rows = holds.iter().map(|hold| {
         let (who, until) = (output::short(&hold.subject, EntityId::USER), output::local(hold.expires, home.zone()));
-        [hold.id.to_string(), who, hold.summary(), until, hold.reason.to_string()]
+        [hold.id.to_string(), who, hold.summary(), until, hold.grounds()]
     });
     Ok(output::table(out, ["id", "from", "command", "lapses", "why"], rows)?)
 }

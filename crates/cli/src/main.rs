@@ -14,6 +14,7 @@ mod explain;
 mod format;
 mod init;
 mod log;
+mod model;
 mod mosquitto;
 mod output;
 mod pass;
@@ -86,6 +87,8 @@ enum Command {
     /// Commands that wait for approval
     #[command(subcommand)]
     Hold(act::Command),
+    /// What the home has learned about its own requests
+    Model(model::Model),
     /// Take over the users and rules of a Mosquitto broker
     #[command(subcommand)]
     Mosquitto(mosquitto::Command),
@@ -139,6 +142,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Pass(command) => command.run(place, out),
         Command::Do(order) => order.run(place, out),
         Command::Hold(command) => command.run(place, out),
+        Command::Model(model) => model.run(place, out),
         Command::Mosquitto(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Certificate(command) => command.run(place, out),

@@ -95,7 +95,8 @@ impl Gateway {
         loop {
             let attempt = self.attempt(credential, Scope::Act).await?;
             let request = Cow::Owned(intent.request(attempt.caller.actor()?.clone()));
-            let decided = [Decided { request, facts: Cow::Borrowed(&attempt.facts), verdict: Verdict::deny(reason) }];
+            let (facts, verdict) = (Cow::Borrowed(&attempt.facts), Verdict::deny(reason));
+            let decided = [Decided { request, facts, verdict, scored: None }];
             if let Some(refused) = self.refuse(&attempt, std::slice::from_ref(intent), &decided, marks).await? {
                 return Ok(refused);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_log::{Body, Decision, Entry, Leaf, Search};
 use hearthgate_policy::Found;
-use hearthgate_types::{Facts, RecordIndex, Request, Target, Verdict};
+use hearthgate_types::{Facts, RecordIndex, Request, Scored, Target, Verdict};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -14,6 +14,7 @@ use crate::caller::Caller;
 use crate::flood::Floods;
 use crate::live::Live;
 use crate::metrics::Metrics;
+use crate::model::Trainer;
 use crate::recorder::{Recorder, Terms, Unrecorded};
 use crate::report::Awaited;
 use crate::signed::UnderWay;
@@ -36,6 +37,7 @@ pub struct Gateway {
     /// Held while a command is parked, so that the limits on holds are exact.
     pub(crate) parking: tokio::sync::Mutex<()>,
     pub(crate) recorder: Recorder,
+    pub(crate) trainer: Arc<Trainer>,
     _upkeep: Upkeep,
 }
 
@@ -52,6 +54,8 @@ pub(crate) struct Decided<'a> {
     pub(crate) request: Cow<'a, Request>,
     pub(crate) facts: Cow<'a, Facts>,
     pub(crate) verdict: Verdict,
+    /// What the model made of it, if the home has one.
+    pub(crate) scored: Option<Scored>,
 }
 
 /// What else a decision's entry says.
@@ -67,9 +71,11 @@ impl Gateway {
     pub fn start(home: &Home) -> Result<Self, HomeError> {
         let metrics = Arc::new(Metrics::new(home.reader().head()?.size));
         let latest = Arc::new(Latest::new(home.reopen()?)?);
+        latest.cached().judge.refresh(home);
+        let trainer = Trainer::new(latest.cached().judge.clone());
         Ok(Self {
             recorder: Recorder::start(home.reopen()?, metrics.clone())?,
-            _upkeep: Upkeep::start(home.reopen()?, latest.clone())?,
+            _upkeep: Upkeep::start(home.reopen()?, latest.clone(), trainer.clone())?,
             home: Arc::new(Mutex::new(home.reopen()?)),
             settings: home.settings().clone(),
             clock: home.clock().clone(),
@@ -79,6 +85,7 @@ impl Gateway {
             under_way: UnderWay::default(),
             parking: tokio::sync::Mutex::default(),
             latest,
+            trainer,
             metrics,
         })
     }
@@ -192,14 +199,18 @@ impl Attempt {
         let history = counts.map(|(counts, first)| counts.of(&first.subject.entity));
         let mut history = history.as_ref().map(|history| history.lock());
         let mut all = Vec::<Decided<'a>>::with_capacity(1);
+        let mut sitting = self.snapshot.judge.sit(self.now);
         for request in requests {
             let mut facts = Cow::Borrowed(&self.facts);
             if let Some(history) = &history {
                 let pending = all.iter().filter(|earlier| earlier.request.action.name == request.action.name).count();
                 facts.to_mut().risk.extend(history.risk(&request.action.name, pending, self.now));
             }
-            all.push(Decided { verdict: self.snapshot.engine.decide(&request, &facts), request, facts });
+            let scored = sitting.score(&self.snapshot.engine, &request, &self.facts);
+            scored.iter().for_each(|scored| facts.to_mut().risk.extend(scored.facts()));
+            all.push(Decided { verdict: self.snapshot.engine.decide(&request, &facts), request, facts, scored });
         }
+        sitting.learn(all.iter().map(|decided| (&*decided.request, decided.verdict.outcome)), &self.facts);
         if let Some(history) = history.as_mut().filter(|_| all.iter().all(|decided| decided.verdict.allowed())) {
             all.iter().for_each(|decided| history.add(&decided.request.action.name, self.now));
         }
@@ -220,7 +231,7 @@ impl Attempt {
         decided: &Decided<'_>,
         Marks { hold, observed, barred }: Marks,
     ) -> Result<Leaf, Refusal> {
-        let Decided { request, facts, verdict } = decided;
+        let Decided { request, facts, verdict, scored } = decided;
         let decision = Decision {
             decision: verdict.allowed(),
             outcome: verdict.outcome,
@@ -230,6 +241,7 @@ impl Attempt {
             caller: self.caller.name.clone(),
             state: self.snapshot.state,
             facts: Cow::Borrowed(facts),
+            model: scored.clone(),
             hold,
             observed,
             barred,

@@ -38,6 +38,8 @@ pub struct Hold {
     pub intents: Vec<Intent>,
     /// Why it was held.
     pub reason: SmolStr,
+    /// What the model found odd about it. This tells of the sender's habits, so it is for approvers.
+    pub odd: Vec<SmolStr>,
     /// When it lapses.
     pub expires: Timestamp,
     /// How to carry it out. This may hold a PIN: never show or log it.
@@ -84,6 +86,11 @@ impl Hold {
         let shown: Vec<_> = self.intents.iter().take(8).map(Intent::to_string).collect();
         let more = if self.intents.len() > 8 { format!(" and {} more", self.intents.len() - 8) } else { String::new() };
         shown.join(", ") + &more
+    }
+
+    /// Its reason and what was odd, for whoever is asked to approve it.
+    pub fn grounds(&self) -> String {
+        if self.odd.is_empty() { self.reason.to_string() } else { format!("{} ({})", self.reason, self.odd.join("; ")) }
     }
 
     /// What anyone who may see it is told. It has no payload, so no PIN.
@@ -213,6 +220,7 @@ impl Gateway {
             subject: subject.clone(),
             intents: command.intents.to_vec(),
             reason: first.verdict.reason.clone().unwrap_or_default(),
+            odd: first.scored.iter().flat_map(|scored| scored.odd.clone()).collect(),
             expires: attempt.now.checked_add(wait).unwrap_or(Timestamp::MAX),
             delivery,
             credential,

@@ -10,7 +10,7 @@ use hearthgate_types::{EntityId, RecordIndex};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::home::append;
-use crate::{Hold, Home, HomeError};
+use crate::{Hold, Home, HomeError, model};
 
 /// One erasure entry lists at most this many records.
 const RECORDS_AT_ONCE: usize = 2048;
@@ -81,6 +81,7 @@ impl Home {
         if !records.is_empty() {
             remove(&mut records)?;
         }
+        self.store.write(&self.keys.log, |writer| model::forget(writer, person))?;
         self.store.scrub()?;
         Ok(erased)
     }

@@ -84,8 +84,8 @@ impl Home {
                 return Ok(true);
             };
             // Counts are recorded only while a rule reads them.
-            if facts.risk.is_empty() {
-                facts.to_mut().risk = Facts::no_counts();
+            for (key, none) in Facts::no_counts() {
+                facts.to_mut().risk.entry(key).or_insert(none);
             }
             let (from, verdict) = (current.decide(&request, &facts).outcome, proposed.decide(&request, &facts));
             all.replayed += 1;

@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use crate::caller::Caller;
 use crate::counts::Counts;
 use crate::live::Live;
+use crate::model::Judge;
 use crate::{Credential, Home, HomeError, Refusal};
 
 /// The ledger's state after one change.
@@ -30,6 +31,7 @@ pub struct Snapshot {
     pub(crate) engine: Engine,
     /// Kept only while a rule reads them.
     pub(crate) counts: Option<Counts>,
+    pub(crate) judge: Arc<Judge>,
     bindings: Arc<BTreeMap<DeviceId, Binding>>,
     tokens: FxHashMap<Credential, Arc<Caller>>,
     holders: BTreeMap<SmolStr, Holder>,
@@ -74,6 +76,7 @@ impl Snapshot {
             state: at,
             engine: engine.with_passes(passes::all(&state)?),
             counts: None,
+            judge: old.map(|old| old.judge.clone()).unwrap_or_default(),
             bindings,
             tokens: tokens.chain(holders.iter().flat_map(Caller::certified)).collect(),
             holders: holders.into_iter().map(|holder| (holder.name.clone(), holder)).collect(),

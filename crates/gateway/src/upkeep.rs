@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 
+use crate::model::{Background, Trainer};
 use crate::recorder::Joined;
 use crate::snapshot::Latest;
 use crate::{Home, HomeError};
 
 const HOUR: Duration = Duration::from_secs(3600);
+/// How often a gateway looks whether a training is due.
+const TRAINING_CHECK: Duration = Duration::from_secs(600);
 
 /// A clock that jumps years ahead would otherwise expire the whole log at once.
 const EXPIRY_STEP: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -23,14 +26,21 @@ pub(crate) struct Upkeep {
 }
 
 impl Upkeep {
-    pub(crate) fn start(mut home: Home, latest: Arc<Latest>) -> Result<Self, HomeError> {
+    pub(crate) fn start(mut home: Home, latest: Arc<Latest>, trainer: Arc<Trainer>) -> Result<Self, HomeError> {
         let (stop, stopped) = mpsc::channel();
         let path = home.database();
         let mut next_expiry = Instant::now() + HOUR;
         let run = move || {
+            let (mut next_check, mut training) = (Instant::now() + TRAINING_CHECK, None);
             while stopped.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
                 // This finds a change whose command died before it rang the bell. A request reports any failure.
                 let _ = latest.reload();
+                latest.cached().judge.refresh(&home);
+                let idle = !home.clock().is_simulated() && !training.as_ref().is_some_and(Background::is_running);
+                if idle && (trainer.is_asked() || Instant::now() >= next_check) {
+                    next_check = Instant::now() + TRAINING_CHECK;
+                    training = trainer.start_if_due(&home);
+                }
                 if Instant::now() >= next_expiry {
                     next_expiry = Instant::now() + 24 * HOUR;
                     match home.expire(Some(EXPIRY_STEP)) {

@@ -39,6 +39,16 @@ forbid (principal, action, resource is Device)
 unless { principal in [Role::"owner", Role::"resident"] }
 unless { context.risk has lastHour && context.risk.lastHour < 3600 };
 
+// A home finds nothing unusual until it has known someone for a week. Approving a command teaches it.
+// Locking up is always safe, and a grid operator's orders are rare by nature.
+@id("unusual")
+@hold
+@reason("This is unusual for a critical device, so a person must approve it")
+forbid (principal, action, resource is Device)
+when { context.risk has unusual && context.risk.unusual && !context.auth.approved }
+when { ["veryHigh", "critical"].contains(resource.criticality) }
+unless { [Action::"read", Action::"lock", Action::"close"].contains(action) || principal in Role::"aggregator" };
+
 // The household.
 
 @id("owner")

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use hearthgate_types::limits::ENTRY_BYTES;
-use hearthgate_types::{Bytes, EntityId, Facts, Outcome, RecordIndex, Request, Target};
+use hearthgate_types::{Bytes, EntityId, Facts, Outcome, RecordIndex, Request, Scored, Target};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -75,6 +75,9 @@ pub struct Decision<'a> {
     pub state: RecordIndex,
     /// What the gateway knew.
     pub facts: Cow<'a, Facts>,
+    /// The model that scored it, and what was odd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Scored>,
     /// The held command that this decides again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<RecordIndex>,

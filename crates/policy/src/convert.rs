@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cedar_policy_core::ast::{Eid, EntityType, EntityUID, Name, PartialValue, Value};
 use cedar_policy_core::extensions::Extensions;
@@ -179,7 +179,12 @@ fn extension(kind: &str, json: &Json) -> Result<Value, Misfit> {
         _ => None,
     };
     let made = text.and_then(|text| {
-        let function = Extensions::all_available().func(&Name::parse_unqualified_name(function).ok()?).ok()?;
+        // Parsing a function's name takes far longer than calling it.
+        static NAMES: LazyLock<[(&str, Option<Name>); 4]> = LazyLock::new(|| {
+            ["decimal", "datetime", "duration", "ip"].map(|name| (name, Name::parse_unqualified_name(name).ok()))
+        });
+        let name = NAMES.iter().find(|(name, _)| *name == function)?.1.as_ref()?;
+        let function = Extensions::all_available().func(name).ok()?;
         function.call(&[text.as_str().into()]).ok()
     });
     match made {

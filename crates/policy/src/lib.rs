@@ -16,6 +16,7 @@ mod registry;
 mod rules;
 mod schema;
 mod search;
+mod stored;
 mod syntax;
 
 pub use cases::Case;
@@ -27,3 +28,4 @@ pub use registry::Registry;
 pub use rules::{RuleFiles, Rules};
 pub use schema::Schema;
 pub use search::Found;
+pub use stored::Stored;

@@ -189,7 +189,7 @@ fn references(entity: &ast::Entity) -> impl Iterator<Item = EntityUID> {
     })
 }
 
-fn find<'a>(entities: &'a Entities, uid: &EntityUID) -> Option<&'a ast::Entity> {
+pub(crate) fn find<'a>(entities: &'a Entities, uid: &EntityUID) -> Option<&'a ast::Entity> {
     match entities.entity(uid) {
         Dereference::Data(entity) => Some(entity),
         _ => None,

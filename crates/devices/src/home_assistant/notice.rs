@@ -69,7 +69,7 @@ fn tag(hold: RecordIndex) -> String {
 fn text(settings: &Settings, hold: &Hold) -> String {
     let who = if hold.subject.kind == EntityId::USER { hold.subject.id.to_string() } else { hold.subject.to_string() };
     let until = settings.time_zone.to_datetime(hold.expires).strftime("%a %H:%M");
-    let (who, what, why, id) = (inert(&who), inert(&hold.summary()), inert(&hold.reason), hold.id);
+    let (who, what, why, id) = (inert(&who), inert(&hold.summary()), inert(&hold.grounds()), hold.id);
     format!(
         "From {who}: {what}\n\nHeld because: {why}\n\nTo allow it before {until}, run: hearthgate hold approve {id}"
     )

@@ -1,6 +1,8 @@
 //! Passes, holds, rates, floods and live facts, on a starter home with a simulated clock.
 #![cfg(test)]
 
+mod model;
+
 use std::sync::Arc;
 
 use hearthgate_contracts::Change;

@@ -1,0 +1,87 @@
+//! What a cell's text means: a number, a time, a label, or nothing.
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+
+const MISSING: [&str; 9] = ["", "na", "n/a", "#n/a", "nan", "null", "?", "-", "\\n"];
+const YES: [&str; 16] = [
+    "true",
+    "t",
+    "yes",
+    "y",
+    "allow",
+    "allowed",
+    "grant",
+    "granted",
+    "permit",
+    "permitted",
+    "approve",
+    "approved",
+    "accept",
+    "accepted",
+    "success",
+    "ok",
+];
+
+pub(super) fn is_missing(text: &str) -> bool {
+    MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// One spelling for each label, so that `Allow`, `allow`, `1` and `1.0` do not make four.
+pub(super) fn label(text: &str) -> String {
+    number(text, '.').or_else(|| number(text, ',')).map_or_else(|| text.to_lowercase(), |number| number.to_string())
+}
+
+pub(super) fn means_yes(label: &str) -> bool {
+    label == "1" || YES.contains(&label)
+}
+
+/// A number with this decimal mark, and perhaps with its thousands marked off.
+pub(super) fn number(text: &str, mark: char) -> Option<f64> {
+    let plain = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
+    if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return plain(text);
+    }
+    let text = text.replace('\u{2212}', "-");
+    let (whole, fraction) = text.split_once(mark).map_or((&*text, None), |(whole, rest)| (whole, Some(rest)));
+    let groups = Vec::from_iter(whole.split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']));
+    let leading = groups[0].trim_start_matches(['-', '+']);
+    let leads = (1..=3).contains(&leading.len()) && !leading.starts_with('0');
+    if groups.len() > 1 && !(leads && groups[1..].iter().all(|group| group.len() == 3)) {
+        return None;
+    }
+    plain(&fraction.map_or_else(|| groups.concat(), |fraction| format!("{}.{fraction}", groups.concat())))
+}
+
+/// A date or time in a form that cannot be mistaken, as its own clock showed it.
+pub(super) fn time(text: &str) -> Option<DateTime> {
+    const FORMS: [&str; 6] =
+        ["%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y", "%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%Y/%m/%d"];
+    // Eight digits alone are more often an id than a date.
+    if !text.contains(['-', '.', '/']) {
+        return None;
+    }
+    let utc = || Some(jiff::tz::Offset::UTC.to_datetime(text.parse::<Timestamp>().ok()?));
+    let typed = || FORMS.iter().find_map(|form| DateTime::strptime(form, text).ok());
+    text.parse().ok().or_else(utc).or_else(typed).filter(|time: &DateTime| time.year() >= 1900)
+}
+
+/// Whether a heading says that its numbers are names: `user_id`, `MGR ID`, `deviceId`, `role code`.
+pub(super) fn names_an_id(heading: &str) -> bool {
+    let last = heading.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+    ["id", "uid", "code", "key"].iter().any(|word| word.eq_ignore_ascii_case(last))
+        || last.ends_with("Id")
+        || last.ends_with("ID")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_read_with_either_mark_and_only_in_groups_of_three() {
+        assert_eq!([number("1,234.5", '.'), number("1.234,5", ','), number("1 234,5", ',')], [Some(1234.5); 3]);
+        assert_eq!([number("1,5", '.'), number("0.125", ','), number("10.0.0.1", ','), number("inf", '.')], [None; 4]);
+        assert_eq!(number("-1.5e3", '.'), Some(-1500.0));
+    }
+}
