@@ -13,6 +13,7 @@ mod entity;
 mod explain;
 mod format;
 mod init;
+mod issuer;
 mod log;
 mod model;
 mod mosquitto;
@@ -20,11 +21,14 @@ mod output;
 mod pass;
 mod place;
 mod policy;
+mod private;
 mod resource;
 mod serve;
 mod token;
 mod user;
 mod verify;
+mod visit;
+mod wallet;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -98,6 +102,16 @@ enum Command {
     /// Certificates for devices and services
     #[command(subcommand)]
     Certificate(certificate::Command),
+    /// Which issuers of private credentials this home believes
+    #[command(subcommand)]
+    Trust(visit::Trust),
+    /// Visits by holders of private credentials
+    #[command(subcommand)]
+    Visit(visit::Command),
+    /// Issue, renew and revoke private credentials, with no home
+    Issuer(issuer::Arguments),
+    /// Hold private credentials, and prove them to a home
+    Wallet(wallet::Arguments),
     /// Say why a request, or a recorded one, ends as it does
     Explain(explain::Explain),
     /// Decide requests from a file, with no home and no record
@@ -146,6 +160,10 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Mosquitto(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Certificate(command) => command.run(place, out),
+        Command::Trust(command) => command.run(place, out),
+        Command::Visit(command) => command.run(place, out),
+        Command::Issuer(issuer) => issuer.run(out),
+        Command::Wallet(wallet) => wallet.run(out),
         Command::Explain(explain) => explain.run(place, out),
         Command::Check(check) => check.run(out),
         Command::Log(command) => command.run(place, out),

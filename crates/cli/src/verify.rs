@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use hearthgate_gateway::records;
-use hearthgate_log::{Entry, PublicKey, Receipt};
+use hearthgate_log::{Body, Entry, PublicKey, Receipt};
 use hearthgate_types::{Problem, Source};
 
 use crate::output::{Out, plain};
@@ -27,6 +27,9 @@ impl Verify {
         writeln!(out, "The receipt is valid: record {} of {size} in the log {}.", receipt.index, key.origin())?;
         if let Ok(entry) = Entry::parse(&receipt.entry) {
             writeln!(out, "{}  {}", entry.time, records::text(&entry.body))?;
+            if let Body::Visit(visit) = &entry.body {
+                crate::visit::check(receipt.index, visit, entry.time, out)?;
+            }
         }
         Ok(writeln!(out, "{}", plain(&String::from_utf8_lossy(&receipt.entry)))?)
     }

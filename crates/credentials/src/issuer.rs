@@ -183,6 +183,14 @@ impl Issuer {
         Ok(Issued { version: Version, issuer: card.id().clone(), credentials })
     }
 
+    /// Renews every holder who has a grant that has not ended.
+    pub fn renew_all(&mut self, now: Timestamp) -> Result<BTreeMap<SmolStr, Issued>, Problem> {
+        let is_current = |grant: &Grant| grant.covers(&self.card, self.card.period_at(now), now);
+        let due = self.holders.iter().filter(|(_, holder)| holder.grants.iter().any(is_current));
+        let due: Vec<_> = due.map(|(name, _)| name.clone()).collect();
+        due.into_iter().map(|name| Ok((name.clone(), self.renew(&name, now)?))).collect()
+    }
+
     /// Ends one of a holder's grants, counted from 1, or all. Gives the time by which what is signed has lapsed.
     pub fn revoke(&mut self, name: &str, grant: Option<usize>) -> Result<Timestamp, Problem> {
         let holder = enrolled(&mut self.holders, name)?;

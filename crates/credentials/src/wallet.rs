@@ -94,9 +94,8 @@ impl Wallet {
         all
     }
 
-    /// What it would disclose to the home `site` for one attribute.
-    pub fn preview(&self, site: &Site, ask: &Ask, attribute: &str, now: Timestamp) -> Result<Disclosed, Problem> {
-        check_ask(site, ask, now)?;
+    /// What it would disclose to a home for one attribute.
+    pub fn preview(&self, ask: &Ask, attribute: &str) -> Result<Disclosed, Problem> {
         Ok(self.choose(ask, attribute)?.disclosed())
     }
 
@@ -110,7 +109,7 @@ impl Wallet {
         call: &Call,
         now: Timestamp,
     ) -> Result<Presentation, Problem> {
-        check_ask(site, ask, now)?;
+        ask.check(site, now)?;
         let mut choices = Vec::<Choice<'_>>::new();
         for attribute in attributes {
             let choice = self.choose(ask, attribute)?;
@@ -180,19 +179,22 @@ impl Choice<'_> {
     }
 }
 
-fn check_ask(site: &Site, ask: &Ask, now: Timestamp) -> Result<(), Problem> {
-    if ask.audience != *site {
-        let cause = format!("it says that it is {}, and the connection proves {site}", ask.audience);
-        return Err(
-            Problem::new("the home", cause).hint("check the address and --authority; it may be posing as another")
-        );
+impl Ask {
+    /// Fails if the home is not the `site` that the connection proves, or is wrong about the time.
+    pub fn check(&self, site: &Site, now: Timestamp) -> Result<(), Problem> {
+        if self.audience != *site {
+            let cause = format!("it says that it is {}, and the connection proves {site}", self.audience);
+            return Err(
+                Problem::new("the home", cause).hint("check the address and --authority; it may be posing as another")
+            );
+        }
+        // Time zones run from 12 hours behind UTC to 14 ahead.
+        let date =
+            |hours| TimeZone::UTC.to_datetime(now.checked_add(SignedDuration::from_hours(hours)).unwrap_or(now)).date();
+        if now.duration_until(self.time).abs() > SKEW || !(date(-13)..=date(15)).contains(&self.day) {
+            let cause = format!("its clock says {:.0} and its date is {}, but it is {now:.0}", self.time, self.day);
+            return Err(Problem::new("the home", cause));
+        }
+        Ok(())
     }
-    // Time zones run from 12 hours behind UTC to 14 ahead.
-    let date =
-        |hours| TimeZone::UTC.to_datetime(now.checked_add(SignedDuration::from_hours(hours)).unwrap_or(now)).date();
-    if now.duration_until(ask.time).abs() > SKEW || !(date(-13)..=date(15)).contains(&ask.day) {
-        let cause = format!("its clock says {:.0} and its date is {}, but it is {now:.0}", ask.time, ask.day);
-        return Err(Problem::new("the home", cause));
-    }
-    Ok(())
 }

@@ -4,13 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hearthgate_contracts::certificates::holders::{Certificate, Key};
-use hearthgate_types::Problem;
+use hearthgate_types::{Problem, Source};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
     PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
 };
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use crate::HomeError;
 use crate::keys::{self, create_file, read_private};
@@ -37,6 +39,14 @@ impl Authority {
     /// The authority's certificate, which clients must trust.
     pub fn certificate_path(home: &Path) -> PathBuf {
         home.join("authority.crt")
+    }
+
+    /// The one certificate in a copy of that file. A second could vouch for a server in the name of the first.
+    pub fn read_certificate(source: &Source) -> Result<CertificateDer<'static>, Problem> {
+        match &CertificateDer::pem_slice_iter(source.text.trim().as_bytes()).collect::<Vec<_>>()[..] {
+            [Ok(certificate)] => Ok(certificate.clone()),
+            _ => Err(Problem::new(&source.name, "it must hold one certificate in PEM, as authority.crt does")),
+        }
     }
 
     /// Reads the authority of the home in this folder.

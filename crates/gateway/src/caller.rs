@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::{Refusal, Signed};
+use crate::{Presented, Refusal, Signed};
 
 /// What a caller presents, or what an edge vouches for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub enum Credential {
     /// One request, signed with a certificate's key.
     #[serde(skip)]
     Signed(Arc<Signed>),
+    /// One request, signed by a presentation of private credentials.
+    Presented(Arc<Presented>),
     /// A user name that the broker accepted.
     Login(SmolStr),
     /// An MQTT client whose name is not known or not believed. It asks as `User::"mqtt:anonymous"`.
@@ -112,10 +114,18 @@ impl Caller {
         })
     }
 
+    /// A holder of private credentials. A pseudonym never passes to someone else, so all its records are theirs.
+    pub(crate) fn visiting(name: SmolStr, holder: EntityId, auth: Arc<Object>, expires: Timestamp) -> Self {
+        let scopes = [Scope::Decide, Scope::Act].into();
+        Self { name, auth, subject: Some(holder), since: Timestamp::MIN, signed: None, expires, scopes }
+    }
+
     /// The caller, if the credential is one that an edge vouches for.
     pub(crate) fn vouched(credential: &Credential) -> Option<Self> {
         let (name, factors, subject): (SmolStr, &[&str], _) = match credential {
-            Credential::Token(_) | Credential::Certificate(_) | Credential::Signed(_) => return None,
+            Credential::Token(_) | Credential::Certificate(_) | Credential::Signed(_) | Credential::Presented(_) => {
+                return None;
+            }
             Credential::Login(user) => ("mqtt".into(), &["broker"], EntityId::user(user.clone())),
             Credential::Anonymous => ("mqtt".into(), &[], EntityId::user("mqtt:anonymous")),
             Credential::Session { subject, proof } => ("session".into(), proof.factors(), subject.clone()),

@@ -20,6 +20,7 @@ use crate::report::Awaited;
 use crate::signed::UnderWay;
 use crate::snapshot::{Latest, Snapshot};
 use crate::upkeep::Upkeep;
+use crate::visits::Visits;
 use crate::{Clock, Credential, Home, HomeError, Recorded, Refusal, Settings};
 
 /// Decides and records for one home. It needs a multi-threaded Tokio runtime.
@@ -31,6 +32,7 @@ pub struct Gateway {
     pub(crate) floods: Floods,
     pub(crate) awaited: Awaited,
     pub(crate) under_way: UnderWay,
+    pub(crate) visits: Visits,
     pub(crate) metrics: Arc<Metrics>,
     /// For reading proofs and holds.
     pub(crate) home: Arc<Mutex<Home>>,
@@ -83,6 +85,7 @@ impl Gateway {
             floods: Floods::default(),
             awaited: Awaited::default(),
             under_way: UnderWay::default(),
+            visits: Visits::new(home),
             parking: tokio::sync::Mutex::default(),
             latest,
             trainer,

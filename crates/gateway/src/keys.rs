@@ -51,7 +51,7 @@ pub(crate) fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), Home
 }
 
 /// Reads a file that holds a secret, unless others can read it too.
-pub(crate) fn read_private(path: &Path) -> Result<String, HomeError> {
+pub fn read_private(path: &Path) -> Result<String, HomeError> {
     if fs::metadata(path).map_err(HomeError::file(path))?.mode() & 0o077 != 0 {
         let problem = Problem::new(path.display(), "other users can read or write this secret");
         return Err(problem.hint("run `chmod 600` on it").into());

@@ -32,6 +32,7 @@ pub mod starter;
 mod tls;
 mod upkeep;
 mod view;
+mod visits;
 
 pub use accounts::{
     AccountError, Accounts, Admitted, Amendment, Evidence, Invitation, Notice, Overview, PasskeyAnswer, Profile,
@@ -47,6 +48,7 @@ pub use error::{HomeError, Refusal};
 pub use gateway::Gateway;
 pub use hold::{Approver, Delivery, Hold};
 pub use home::{Committed, Home, Lease};
+pub use keys::read_private;
 pub use model::{Adopt, Models, Scoring, Trained};
 pub use recorder::Recorded;
 pub use removal::Erased;
@@ -56,3 +58,4 @@ pub use signed::{Signature, Signed};
 pub use snapshot::Snapshot;
 pub use tls::Tls;
 pub use view::Epoch;
+pub use visits::{Arrival, Presented, Turned, Visited, recheck};

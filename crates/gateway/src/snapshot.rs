@@ -22,6 +22,7 @@ use crate::caller::Caller;
 use crate::counts::Counts;
 use crate::live::Live;
 use crate::model::Judge;
+use crate::visits::Trust;
 use crate::{Credential, Home, HomeError, Refusal};
 
 /// The ledger's state after one change.
@@ -35,6 +36,7 @@ pub struct Snapshot {
     bindings: Arc<BTreeMap<DeviceId, Binding>>,
     tokens: FxHashMap<Credential, Arc<Caller>>,
     holders: BTreeMap<SmolStr, Holder>,
+    pub(crate) trust: Trust,
     resources: Vec<(String, Resource)>,
     zone: TimeZone,
     /// `context.home` for one second and one generation of live facts.
@@ -80,6 +82,7 @@ impl Snapshot {
             bindings,
             tokens: tokens.chain(holders.iter().flat_map(Caller::certified)).collect(),
             holders: holders.into_iter().map(|holder| (holder.name.clone(), holder)).collect(),
+            trust: Trust::load(&state, old.map(|old| &old.trust))?,
             resources: resources::all(&state)?,
             zone: home.zone().clone(),
             home: ArcSwapOption::empty(),
@@ -107,12 +110,12 @@ impl Snapshot {
                 Arc::make_mut(&mut caller).signed = Some(signed.clone());
                 caller
             }
-            (None, Credential::Certificate(_)) => {
-                self.tokens.get(credential).ok_or(Credential::UNKNOWN_CERTIFICATE)?.clone()
-            }
-            (None, _) => {
-                self.tokens.get(credential).ok_or(Refusal::Unknown("the token is unknown or revoked"))?.clone()
-            }
+            (None, Credential::Presented(presented)) => self.trust.caller(presented, &["presentation"], now)?,
+            (None, Credential::Token(hash)) => match self.tokens.get(credential) {
+                Some(caller) => caller.clone(),
+                None => self.trust.token_holder(hash, now)?,
+            },
+            (None, _) => self.tokens.get(credential).ok_or(Credential::UNKNOWN_CERTIFICATE)?.clone(),
         };
         caller.admit(scope, now)?;
         Ok(caller)

@@ -99,6 +99,15 @@ permit (principal in Role::"installer", action, resource is Device)
 when { principal has until && action != Action::"approve" }
 when { ["meter", "hvac", "inverter", "battery", "controller", "charger"].contains(resource.kind) };
 
+// Nobody can prove anything until the home or its consortium lists an issuer: `hearthgate trust add`.
+@id("technician")
+@reason("A technician can work an inverter's modes as a certified installer with a work order for this site today")
+permit (principal is Pseudonym, action in [Action::"read", Action::"setMode"], resource)
+when { resource.kind == "inverter" }
+when { context.auth has presented.attributes.certifiedInstaller && context.auth.presented.attributes.certifiedInstaller }
+when { context.auth has presented.attributes.workOrder && context.auth.presented.attributes.workOrder }
+when { context.auth.presented.forThisSite.contains("workOrder") && context.auth.presented.forToday.contains("workOrder") };
+
 // Programs and companies.
 
 @id("aggregator-reads")

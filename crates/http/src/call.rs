@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderMap, StatusCode};
 use hearthgate_contracts::certificates::Scope;
-use hearthgate_gateway::{Credential, Refusal, Signed};
+use hearthgate_gateway::{Credential, Presented, Refusal, Signed};
 use hearthgate_types::limits::BODY_BYTES;
 use hearthgate_types::{BadRequest, Object};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -24,7 +24,7 @@ use crate::signature::ContentDigest;
 /// How long a caller has to send its body.
 const BODY_TIME: Duration = Duration::from_secs(10);
 /// A body that may be larger than this waits for a turn, which bounds memory.
-const SMALL_BODY: u64 = 8 * 1024;
+pub(crate) const SMALL_BODY: u64 = 8 * 1024;
 
 /// A known caller's JSON object.
 pub(crate) struct Call<'a> {
@@ -58,12 +58,7 @@ impl<'a> Call<'a> {
             Some(length) if length <= SMALL_BODY => None,
             _ => api.large_bodies.acquire().await.ok(),
         };
-        let bytes = match timeout(BODY_TIME, Limited::new(body, BODY_BYTES).collect()).await {
-            Ok(Ok(collected)) => collected.to_bytes(),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large().into()),
-            Ok(Err(error)) => return Err(BadRequest(format!("the body cannot be read: {error}")).into()),
-            Err(_) => return Err(Failure(StatusCode::REQUEST_TIMEOUT, "the body took more than 10 seconds".into())),
-        };
+        let bytes = collect(body, BODY_BYTES, too_large).await?;
         if matches!(credential, Credential::Signed(_))
             && !head.extensions.get::<ContentDigest>().is_some_and(|digest| digest.fits(&bytes))
         {
@@ -73,10 +68,22 @@ impl<'a> Call<'a> {
     }
 }
 
-/// A token, or else the request's signature, or else the connection's certificate.
+pub(crate) async fn collect(body: &mut Body, most: usize, too_large: impl Fn() -> Refusal) -> Result<Bytes, Failure> {
+    match timeout(BODY_TIME, Limited::new(body, most).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large().into()),
+        Ok(Err(error)) => Err(BadRequest(format!("the body cannot be read: {error}")).into()),
+        Err(_) => Err(Failure(StatusCode::REQUEST_TIMEOUT, "the body took more than 10 seconds".into())),
+    }
+}
+
+/// A token or a presentation, or else the request's signature, or else the connection's certificate.
 pub(crate) fn credential(headers: &HeaderMap, extensions: &Extensions) -> Result<Credential, Refusal> {
     if let Some(secret) = bearer(headers) {
         return Ok(Credential::token(secret));
+    }
+    if let Some(presented) = extensions.get::<Arc<Presented>>() {
+        return Ok(Credential::Presented(presented.clone()));
     }
     match (extensions.get::<Arc<Signed>>(), extensions.get::<Handshake>()) {
         (Some(signed), _) => Ok(Credential::Signed(signed.clone())),
@@ -92,8 +99,13 @@ pub(crate) fn credential(headers: &HeaderMap, extensions: &Extensions) -> Result
 }
 
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, secret) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| secret.trim_ascii())
+    authorization(headers, "Bearer")
+}
+
+/// What follows the scheme in the `Authorization` header, if it is this one.
+pub(crate) fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
+    let (named, rest) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(scheme.len())?;
+    (named.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" ")).then(|| rest.trim_ascii())
 }
 
 /// Closing on a caller that is still sending would reset the connection before it reads the cause.

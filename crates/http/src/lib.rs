@@ -4,6 +4,7 @@ mod call;
 mod certificates;
 mod commands;
 mod evaluation;
+mod presentations;
 mod proofs;
 mod reply;
 mod routes;

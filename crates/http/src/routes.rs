@@ -21,7 +21,7 @@ use tower_service::Service;
 use crate::call::credential;
 use crate::reply::{self, Failure, JSON, Reply};
 use crate::search::search;
-use crate::{certificates, commands, evaluation, proofs};
+use crate::{certificates, commands, evaluation, presentations, proofs};
 
 const EVALUATION: &str = "/access/v1/evaluation";
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -47,7 +47,13 @@ macro_rules! call {
 /// Answers a request.
 pub(crate) async fn respond(routes: Arc<Routes>, peer: Peer, mut request: Request) -> Result<Response, Infallible> {
     let id = request.headers().get(REQUEST_ID).cloned();
-    let mut response = if certificates::is_signed(&request) {
+    let mut response = if presentations::is_presented(&request) {
+        request.extensions_mut().insert(peer);
+        match Box::pin(presentations::receive(&routes.api, request, peer.address)).await {
+            Ok(request) => routes.router.clone().call(request).await?,
+            Err(failure) => failure.into_response(),
+        }
+    } else if certificates::is_signed(&request) {
         request.extensions_mut().insert(peer);
         let mut router = routes.router.clone();
         let route = move |request: Request| async move { router.call(request).await.into_response() };
@@ -91,6 +97,8 @@ fn router(api: Arc<Api>) -> Router {
         .route("/holds/{id}/approve", post(call!(commands::approve)))
         .route("/holds/{id}/reject", post(call!(commands::reject)))
         .route("/certificate/renewal", post(call!(certificates::renew)))
+        .route("/presentations/ask", get(call!(presentations::ask)))
+        .route("/presentations/token", post(call!(presentations::token)))
         .route("/log/key", get(call!(public_key)))
         .route("/log/checkpoint", get(call!(proofs::checkpoint)))
         .route("/log/receipt/{index}", get(call!(proofs::receipt)))

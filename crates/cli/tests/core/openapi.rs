@@ -96,9 +96,10 @@ fn every_documented_operation_exists_needs_its_scope_and_answers_as_documented()
                 Some("metrics") => &monitor,
                 _ => &auditor,
             };
-            // The child may not unlock the door, nothing is held, and a token has no certificate to renew.
+            // The child may not unlock the door, nothing is held, and a token is no certificate and no presentation.
             let status = match path.as_str() {
                 "/commands" | "/certificate/renewal" => 403,
+                "/presentations/token" => 401,
                 _ if path.starts_with("/holds/") => 404,
                 _ => 200,
             };
