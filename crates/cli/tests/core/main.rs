@@ -4,6 +4,7 @@
 mod bad_input;
 mod browser;
 mod certification;
+mod credentials;
 mod durability;
 mod erasure;
 mod home;

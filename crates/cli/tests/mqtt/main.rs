@@ -11,3 +11,4 @@ mod protocol;
 mod reading;
 mod site;
 mod transports;
+mod visits;

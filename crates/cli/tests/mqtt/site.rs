@@ -33,6 +33,8 @@ pub(crate) struct Site {
     folder: TempDir,
     pub(crate) broker: u16,
     pub(crate) guard: u16,
+    /// The URL of the API.
+    pub(crate) api: String,
     /// What `serve` printed after the guard's address.
     pub(crate) banner: String,
 }
@@ -57,7 +59,15 @@ impl Site {
     /// A broker that checks passwords, and a home with the starter rules and nothing else.
     pub(crate) fn bare() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut site = Self { gateway: None, mosquitto: None, folder, broker: 0, guard: 0, banner: String::new() };
+        let mut site = Self {
+            gateway: None,
+            mosquitto: None,
+            folder,
+            broker: 0,
+            guard: 0,
+            api: String::new(),
+            banner: String::new(),
+        };
         site.write("passwords", &LOGINS.map(|user| format!("{user}:{PASSWORD}\n")).concat());
         let hashed = Command::new("mosquitto_passwd").arg("-U").arg(site.path("passwords")).status();
         assert!(hashed.expect("mosquitto_passwd is not on PATH").success());
@@ -131,6 +141,8 @@ impl Site {
         command.stdout(Stdio::piped()).stderr(File::create(self.path("serve.log")).unwrap());
         let mut running = Running(command.spawn().unwrap());
         let mut out = BufReader::new(running.0.stdout.as_mut().unwrap());
+        let api = (&mut out).lines().find_map(|line| Some(line.ok()?.strip_prefix("listening on ")?.to_owned()));
+        self.api = api.unwrap_or_default();
         let port =
             (&mut out).lines().find_map(|line| line.ok()?.strip_prefix("guarding MQTT on 127.0.0.1:")?.parse().ok());
         self.guard = port.unwrap_or_else(|| panic!("the gateway did not start: {}", self.read("serve.log")));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hearthgate_chain::{Genesis, Key, Validator, check_validators};
+use hearthgate_credentials::Listing;
 use hearthgate_policy::RuleFiles;
 use hearthgate_types::{Problem, Source, Watts};
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +16,7 @@ use super::work::Work;
 use super::{check_name, refuse};
 use crate::resources::{self, Resource};
 use crate::state::{Rows, list, read};
-use crate::{Rejection, State, StateError, Writes, policies};
+use crate::{Rejection, State, StateError, Writes, issuers, policies};
 
 /// Where the motions that wait for approval are kept.
 pub const MOTIONS: &str = "motion/";
@@ -41,6 +42,10 @@ pub enum Motion {
     Parameters(Parameters),
     /// Change a resource or limit, and put it in the proposer's care.
     Set(Setting),
+    /// List an issuer of private credentials for all member homes, or change what it vouches for.
+    Trust(Box<Listing>),
+    /// Take an issuer off that list.
+    Distrust(SmolStr),
 }
 
 /// A new value, or none to remove it.
@@ -203,6 +208,8 @@ fn enact(work: &mut Work<'_>, by: &SmolStr, motion: &Motion) -> Result<String, R
             })?;
             Ok("set the parameters".into())
         }
+        Motion::Trust(listing) => work.in_common(|state, out| issuers::trust(state, listing, out)),
+        Motion::Distrust(name) => work.in_common(|state, out| issuers::distrust(state, name, out)),
         Motion::Set(setting) => {
             work.put(setting.steward_key(), by)?;
             set(work, setting)
