@@ -113,6 +113,11 @@ impl Gateway {
         Ok(started.elapsed())
     }
 
+    /// Puts a file where commands find it.
+    pub(crate) fn write(&self, name: &str, text: &str) -> std::io::Result<()> {
+        fs::write(self.folder.path().join(name), text)
+    }
+
     pub(crate) fn output(&self, arguments: &str) -> anyhow::Result<String> {
         finish(self.command(arguments))
     }

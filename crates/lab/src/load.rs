@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
@@ -24,6 +25,8 @@ pub(crate) struct Script {
     address: SocketAddr,
     head: String,
     allow: Finder<'static>,
+    /// The statuses of a right answer.
+    statuses: RangeInclusive<u16>,
     calls: Vec<Call>,
     next: usize,
 }
@@ -60,7 +63,15 @@ impl Script {
     pub(crate) fn new(address: SocketAddr, path: &str, token: Option<&str>, allow: &'static str) -> Self {
         let token = token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
         let head = format!("POST {path} HTTP/1.1\r\nHost: {address}\r\n{token}Content-Type: application/json\r\n");
-        Self { address, head, allow: Finder::new(allow), calls: Vec::new(), next: 0 }
+        Self { address, head, allow: Finder::new(allow), statuses: 200..=200, calls: Vec::new(), next: 0 }
+    }
+
+    /// One call, again and again, whose `Authorization` must be refused.
+    pub(crate) fn refused(address: SocketAddr, path: &str, authorization: &str) -> Self {
+        let mut script = Self { statuses: 401..=429, ..Self::new(address, path, None, r#""error""#) };
+        script.head += &format!("Authorization: {authorization}\r\n");
+        script.push("", &[true]);
+        script
     }
 
     pub(crate) fn push(&mut self, body: &str, expected: &[bool]) {
@@ -137,7 +148,8 @@ impl Script {
         let length: usize = str::from_utf8(length.context("a response has no Content-Length")?.value)?.parse()?;
         let Some(body) = input.get(head..head + length) else { return Ok(false) };
         ensure!(
-            response.code == Some(200) && self.allow.find_iter(body).count() == call.allowed,
+            response.code.is_some_and(|code| self.statuses.contains(&code))
+                && self.allow.find_iter(body).count() == call.allowed,
             "expected {} of {} allowed, and got:\n{:.600}\nfor:\n{:.600}",
             call.allowed,
             call.decisions,

@@ -1,6 +1,7 @@
 //! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
 
 mod bench;
+mod credentials;
 mod crowd;
 mod gateway;
 mod guard;
@@ -37,6 +38,8 @@ enum Command {
     Guard(guard::Guard),
     /// What a sign-in costs beside its hash, and what many at once do
     Crowd(crowd::Crowd),
+    /// What a presentation of private credentials costs beside its library, and what a flood of bad ones does
+    Credentials(credentials::Credentials),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -49,6 +52,7 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(bench) => print(&bench.run()?, json),
         Command::Guard(guard) => print(&guard.run()?, json),
         Command::Crowd(crowd) => print(&crowd.run()?, json),
+        Command::Credentials(credentials) => print(&credentials.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

@@ -39,3 +39,14 @@ fn thousand_guarded_connections_add_at_most_32_mib() {
     assert_eq!(report["connections"], 1000);
     assert!(report["connections_mib"].as_f64().unwrap() <= 32.0, "{report}");
 }
+
+#[test]
+#[ignore = "needs ../shared/bench"]
+fn flood_of_bad_proofs_is_refused_whole_and_leaves_no_record() {
+    let report = lab("credentials --requests 500 --seconds 1 --rounds 1 --flooders 16");
+    let floods = report["floods"].as_array().unwrap();
+    assert_eq!(floods.len(), 3);
+    for flood in floods {
+        assert!(flood["refused_per_second"].as_f64().unwrap() > 0.0 && flood["records_of_the_flood"] == 0, "{flood}");
+    }
+}

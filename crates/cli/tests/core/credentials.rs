@@ -72,7 +72,7 @@ fn technician_opens_service_mode_and_the_home_learns_no_name() {
     home.write("receipt", home.run(&format!("log receipt {}", visit["index"])));
     let offline = home.run(&format!("--dir nowhere verify --key {} receipt", home.run("log key").trim()));
     has(&offline, "The proofs hold");
-    has(&offline, r#"POST /commands {"action":"setMode""#);
+    has(&offline, &format!("POST /commands {SERVICE}"));
 
     let pseudonym = visit["about"][0]["id"].as_str().unwrap();
     assert_eq!(home.run("visit list").matches(pseudonym).count(), 2);

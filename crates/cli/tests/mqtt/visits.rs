@@ -9,7 +9,7 @@ use crate::client::Hello;
 use crate::site::{POWER, Site};
 
 const MAPPING: &str = r#"
-[mappings.solar]
+[dialects.mappings.solar]
 state = ["{topic}/state"]
 commands = [{ topic = "{topic}/mode", payload = "{value}", actions = ["setMode"] }]
 "#;
