@@ -93,7 +93,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(failed)?;
         create_file(&home.join(keys::DIR).join(KEY), &key.serialize_pem(), 0o600)?;
-        create_file(&Self::certificate_path(home), &params.self_signed(&key).map_err(failed)?.pem(), 0o644)
+        Ok(create_file(&Self::certificate_path(home), &params.self_signed(&key).map_err(failed)?.pem(), 0o644)?)
     }
 
     fn sign(&self, mut params: CertificateParams, key: &impl PublicKeyData) -> Result<rcgen::Certificate, Problem> {

@@ -67,7 +67,7 @@ impl Applicant {
         if let Some(secret) = &self.private_key {
             create_file(private_key, secret, 0o600)?;
         }
-        create_file(certificate, pem, 0o644)
+        Ok(create_file(certificate, pem, 0o644)?)
     }
 }
 

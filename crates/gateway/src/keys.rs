@@ -1,12 +1,11 @@
 //! A home's private keys, in files that only their owner can read.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use ed25519_dalek::SigningKey;
 use hearthgate_log::LogKey;
+pub(crate) use hearthgate_types::files::create_file;
+pub use hearthgate_types::files::read_private;
 use hearthgate_types::{Bytes, Problem};
 
 use crate::HomeError;
@@ -37,26 +36,6 @@ impl Keys {
         let (_, ledger) = read_key(&home.join(DIR).join("ledger.key"))?;
         Ok(Self { log: LogKey::new(&origin, &secret)?, ledger: SigningKey::from_bytes(&ledger) })
     }
-}
-
-/// Writes a new file through to the disk. It never replaces one.
-pub(crate) fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), HomeError> {
-    let write = || {
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), |parent| File::open(parent)?.sync_all())
-    };
-    write().map_err(HomeError::file(path))
-}
-
-/// Reads a file that holds a secret, unless others can read it too.
-pub fn read_private(path: &Path) -> Result<String, HomeError> {
-    if fs::metadata(path).map_err(HomeError::file(path))?.mode() & 0o077 != 0 {
-        let problem = Problem::new(path.display(), "other users can read or write this secret");
-        return Err(problem.hint("run `chmod 600` on it").into());
-    }
-    fs::read_to_string(path).map_err(HomeError::file(path))
 }
 
 fn read_key(path: &Path) -> Result<(String, [u8; 32]), HomeError> {

@@ -6,6 +6,7 @@ mod bytes;
 mod decision;
 mod device;
 mod entity;
+pub mod files;
 mod json;
 pub mod limits;
 mod order;

@@ -1,0 +1,29 @@
+//! Files that hold keys.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use crate::Problem;
+
+/// Writes a new file through to the disk. It never replaces one.
+pub fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), Problem> {
+    let write = || {
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+    };
+    write().map_err(|error| Problem::new(path.display(), error))
+}
+
+/// Reads a file that holds a secret, unless others can read it too.
+pub fn read_private(path: &Path) -> Result<String, Problem> {
+    let failed = |error| Problem::new(path.display(), error);
+    if fs::metadata(path).map_err(failed)?.mode() & 0o077 != 0 {
+        let problem = Problem::new(path.display(), "other users can read or write this secret");
+        return Err(problem.hint("run `chmod 600` on it"));
+    }
+    fs::read_to_string(path).map_err(failed)
+}
