@@ -32,6 +32,13 @@ pub struct Tip {
     pub succession: Succession,
 }
 
+impl Tip {
+    /// The block's height.
+    pub fn height(&self) -> u64 {
+        self.finality.header.height
+    }
+}
+
 /// Follows the newest final block. At height 0, nothing is final yet.
 pub type Tips = watch::Receiver<Arc<Tip>>;
 

@@ -1,0 +1,87 @@
+//! The `devnet` command.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use hearthgate_chain::Genesis;
+use hearthgate_validator::devnet::{self, MEMBERS, Process};
+use hearthgate_validator::folder::{self, Settings};
+use tokio::signal::unix::{SignalKind, signal};
+
+const POLL: Duration = Duration::from_millis(50);
+const START_POLLS: usize = 1200;
+
+#[derive(Args)]
+pub(crate) struct Devnet {
+    /// Keep the network here, and resume it if it is there already [default: a temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+impl Devnet {
+    pub(crate) fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
+        let temporary = tempfile::Builder::new().prefix("hearthgate-devnet-").tempdir()?;
+        let dir = match self.dir {
+            Some(dir) => temporary.close().map(|()| dir)?,
+            None => return supervise(temporary.path(), out),
+        };
+        supervise(&dir, out)
+    }
+}
+
+fn supervise(dir: &Path, out: &mut dyn Write) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut child_ended = signal(SignalKind::child())?;
+        if !dir.join(folder::GENESIS).exists() {
+            devnet::found(dir, crate::now(), Genesis::EPOCH_LENGTH)?;
+        }
+        let program = std::env::current_exe()?;
+        let started = MEMBERS.iter().map(|member| Process::start(&program, &dir.join(member)));
+        let mut processes = started.collect::<anyhow::Result<Vec<_>>>()?;
+        describe(dir, &mut processes, out)?;
+        while !processes.is_empty() {
+            tokio::select! {
+                biased;
+                _ = interrupt.recv() => return Ok(()),
+                _ = terminate.recv() => return Ok(()),
+                _ = child_ended.recv() => {}
+            }
+            for ended in processes.extract_if(.., |process| !matches!(process.child.try_wait(), Ok(None))) {
+                let dir = ended.dir.display();
+                writeln!(out, "A validator has ended. Start it again with: hearthgate-validator run --dir {dir}")?;
+            }
+        }
+        bail!("every validator has ended")
+    })
+}
+
+/// Waits until all four listen.
+fn describe(dir: &Path, processes: &mut [Process], out: &mut dyn Write) -> anyhow::Result<()> {
+    let mut table = format!("{:12}{:9}{:18}METRICS\n", "MEMBER", "PID", "GATEWAYS");
+    for (member, process) in MEMBERS.iter().zip(processes) {
+        let Settings { listen, metrics_listen, .. } = Settings::read(&process.dir)?;
+        let log = process.dir.join(devnet::LOG);
+        let listens = (0..START_POLLS).any(|_| {
+            std::thread::sleep(POLL);
+            !matches!(process.child.try_wait(), Ok(None)) || TcpStream::connect(listen).is_ok()
+        });
+        let said = std::fs::read_to_string(&log).with_context(|| log.display().to_string())?;
+        let last = said.lines().last().unwrap_or_default();
+        ensure!(listens && process.child.try_wait()?.is_none(), "the validator of {member} did not start: {last}");
+        let metrics = metrics_listen.map_or(String::new(), |address| format!("http://{address}/metrics"));
+        table += &format!("{member:12}{:<9}{:18}{metrics}\n", process.child.id(), listen.to_string());
+    }
+    let dir = dir.display();
+    writeln!(out, "{table}")?;
+    writeln!(out, "Genesis file:  {dir}/{}", folder::GENESIS)?;
+    writeln!(out, "Members' keys: {dir}/MEMBER/{}", folder::MEMBER_KEY)?;
+    writeln!(out, "Logs:          {dir}/MEMBER/{}\n", devnet::LOG)?;
+    writeln!(out, "Next, in another terminal:")?;
+    writeln!(out, "  hearthgate-validator entries --dir {dir}/{}\n", MEMBERS[0])?;
+    Ok(writeln!(out, "The devnet is running. Ctrl-C stops it.")?)
+}

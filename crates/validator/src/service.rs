@@ -1,0 +1,41 @@
+//! Serves gateways and operators from a node.
+
+use std::convert::Infallible;
+use std::io;
+
+use ed25519_dalek::SigningKey;
+use futures_util::future::BoxFuture;
+use hearthgate_chain::wire::Answer;
+use hearthgate_chain::{Key, Trie};
+use hearthgate_contracts::consortium::{self, signers};
+use hearthgate_uplink::server::{self, Ledger};
+use tokio::net::TcpListener;
+
+use crate::execution::View;
+use crate::{Node, Rejection, Settled};
+
+/// Serves until it is dropped.
+pub async fn serve(listener: TcpListener, key: SigningKey, node: Node) -> io::Result<Infallible> {
+    server::serve(listener, &key, node.watch(), node).await
+}
+
+impl Ledger for Node {
+    fn knows(&self, state: &Trie, client: &Key) -> bool {
+        signers::signer(&View(state), *client).is_ok_and(|signer| signer.is_some())
+    }
+
+    fn may_read(&self, state: &Trie, client: &Key, prefix: &[u8]) -> bool {
+        str::from_utf8(prefix).is_ok_and(|prefix| consortium::may_read(&View(state), *client, prefix).unwrap_or(false))
+    }
+
+    fn submit(&self, _: &Key, transaction: Vec<u8>) -> BoxFuture<'static, Answer> {
+        let settled = Node::submit(self, &transaction);
+        Box::pin(async move {
+            match settled.await {
+                Ok(Settled { finality, outcome }) => Answer::Outcome(finality, outcome),
+                Err(Rejection::Inadmissible(cause)) => Answer::Refused(cause),
+                Err(rejection) => Answer::Busy(rejection.to_string()),
+            }
+        })
+    }
+}
