@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::execution::Executed;
-use crate::votes::Votes;
 use crate::{Options, keys};
 
 /// The settings.
@@ -155,7 +154,7 @@ pub fn init(dir: &Path, plan: &Plan) -> Result<Public, Problem> {
     }
     fs::create_dir_all(dir).map_err(|error| Problem::new(dir.display(), error))?;
     validator.key = keys::public(&keys::generate(&dir.join(VALIDATOR_KEY))?);
-    Votes::begin(&dir.join(DATA)).map_err(|error| Problem::new("the data folder", error))?;
+    crate::never_voted(&dir.join(DATA)).map_err(|error| Problem::new("the data folder", error))?;
     let key = match plan.member_key {
         Some(key) => key,
         None => keys::public(&keys::generate(&dir.join(MEMBER_KEY))?),

@@ -28,6 +28,7 @@ pub use execution::View;
 pub use hearthgate_uplink::server::Tip;
 pub use intake::{Rejection, Settled};
 pub use node::{Node, NodeError, Options};
+pub use votes::never_voted;
 
 #[expect(clippy::expect_used, reason = "postcard fails only on sequences of unknown length, and this crate has none")]
 fn encode(value: &impl serde::Serialize) -> Vec<u8> {

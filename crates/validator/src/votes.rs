@@ -20,6 +20,11 @@ const FILE: &str = "votes-kept-since";
 /// Validators whose clocks differ by more than this cannot connect.
 const MAX_CLOCK_GAP_MS: i64 = 5_000;
 
+/// Starts the data folder of a key that has just been made.
+pub fn never_voted(data: &Path) -> Result<(), NodeError> {
+    Votes { path: data.join(FOLDER).join(FILE), since: None, fresh_after_ms: 0 }.keep_since(0)
+}
+
 pub(crate) struct Votes {
     path: PathBuf,
     since: Option<u64>,
@@ -28,11 +33,6 @@ pub(crate) struct Votes {
 }
 
 impl Votes {
-    /// For a key that has never voted.
-    pub(crate) fn begin(data: &Path) -> Result<(), NodeError> {
-        Self::open(data, Duration::ZERO)?.keep_since(0)
-    }
-
     pub(crate) fn open(data: &Path, now: Duration) -> Result<Self, NodeError> {
         let path = data.join(FOLDER).join(FILE);
         let since = match fs::read_to_string(&path) {
@@ -40,7 +40,7 @@ impl Votes {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(NodeError::at(&path, error)),
         };
-        if since.is_none() && !now.is_zero() {
+        if since.is_none() {
             tracing::warn!(
                 "this key's earlier votes are not on this disk; it will vote once the others make a new block"
             );
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn older_database_does_not_vote_in_an_epoch_whose_journal_is_gone() {
         let data = tempfile::tempdir().unwrap();
-        Votes::begin(data.path()).unwrap();
+        never_voted(data.path()).unwrap();
         let open = || Votes::open(data.path(), Duration::from_secs(100)).unwrap();
         assert!(open().allow(&block(0, 0), 8).unwrap());
         assert!(open().allow(&block(15, 1), 8).unwrap());
