@@ -34,8 +34,8 @@ impl Calibration {
             let step = step.map(|part| part / determinant);
             // A full step from a confident and wrong start overshoots.
             let size = (step[0].abs() * 8.0 + step[1].abs()).max(1.0);
-            // Trees that the later rows contradict are ignored, never believed backwards.
-            line = Self { slope: (line.slope - step[0] / size).max(0.0), shift: line.shift - step[1] / size };
+            // Trees that the later rows contradict count for little, and are never believed backwards.
+            line = Self { slope: (line.slope - step[0] / size).max(0.01), shift: line.shift - step[1] / size };
             if step[0].abs() + step[1].abs() < 1e-7 {
                 break;
             }
@@ -44,7 +44,11 @@ impl Calibration {
     }
 
     pub(crate) fn chance(self, margin: f64) -> f64 {
-        if margin.is_finite() { sigmoid(self.slope * margin + self.shift) } else { 0.0 }
+        if margin.is_finite() { sigmoid(self.margin(margin)) } else { 0.0 }
+    }
+
+    pub(crate) fn margin(self, margin: f64) -> f64 {
+        self.slope * margin + self.shift
     }
 }
 

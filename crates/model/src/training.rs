@@ -90,6 +90,16 @@ impl History {
         self.end(hold, false);
     }
 
+    /// The habits so far.
+    pub fn habits(&self) -> &Habits {
+        &self.habits
+    }
+
+    /// The examples so far.
+    pub fn examples(&self) -> &Examples {
+        &self.examples
+    }
+
     /// The habits at the end of the history, and its examples.
     pub fn finish(self) -> (Habits, Examples) {
         (self.habits, self.examples)

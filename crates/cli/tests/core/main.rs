@@ -8,6 +8,7 @@ mod credentials;
 mod durability;
 mod erasure;
 mod home;
+mod model;
 mod openapi;
 mod proofs;
 mod records;

@@ -9,7 +9,7 @@ use crate::calibration::Calibration;
 use crate::encoding::Tally;
 use crate::numbers::{Spread, bounded};
 use crate::trees::{Growth, Matrix};
-use crate::{ModelError, Trees, sigmoid};
+use crate::{ModelError, Trees};
 
 /// Pairs are made among this many categories, those that say most alone.
 const PAIRED: usize = 10;
@@ -40,24 +40,36 @@ const GROWTH: Growth = Growth {
 #[derive(Clone, Copy)]
 pub(super) struct Group(usize, usize);
 
-/// The rows of one attempt. Only `known` labels are used to make features or to grow trees.
+/// The rows of one attempt. No test row's label is ever read.
 struct Split<'a> {
     table: &'a Table,
+    /// The known and the watched rows.
+    train: &'a [u32],
     known: &'a [u32],
     watched: &'a [u32],
     test: &'a [u32],
 }
 
-/// Writes columns for the first of the known rows, and for some others.
+/// Writes the columns that come from categories.
 type Columns<'a> = dyn Fn(&mut Sheet<'_>) + 'a;
 
 /// A matrix that is filled a column at a time.
 struct Sheet<'a> {
     rows: &'a [u32],
-    /// Whether the rows are the first of the known ones, whose own labels must be kept from them.
-    known: bool,
+    part: Part,
     cells: Vec<f32>,
     column: usize,
+}
+
+/// Which rows a sheet holds, and so which labels its rates may come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    /// The first of the known rows: those of the other known rows.
+    Known,
+    /// Those of the known rows.
+    Watched,
+    /// Those of the known and the watched rows.
+    Test,
 }
 
 /// The chance of a yes for each test row.
@@ -66,22 +78,23 @@ pub(super) fn predict(table: &Table, train: &[u32], test: &[u32], seed: u64) -> 
     let (mut watched_margins, mut test_margins) = (Vec::new(), vec![[0.0; 3]; test.len()]);
     for repeat in 0..repeats {
         let (known, watched) = part(&order, repeat, WATCHED_PARTS);
-        let margins = Split { table, known: &interleaved(known), watched: &watched, test }.margins()?;
+        let margins = Split { table, train, known: &interleaved(known), watched: &watched, test }.margins()?;
         let row = |at: usize| [0, 1, 2].map(|member| margins[member][at]);
         watched_margins.extend((0..watched.len()).map(row).zip(table.labels_of(&watched)));
         for (sums, margins) in test_margins.iter_mut().zip((watched.len()..).map(row)) {
             sums.iter_mut().zip(margins).for_each(|(sum, margin)| *sum += margin / repeats as f64);
         }
     }
-    let weights = blend(&watched_margins);
-    let line =
-        Calibration::fit(&Vec::from_iter(watched_margins.iter().map(|(row, label)| (dot(row, &weights), *label))));
-    // Calibrating must not undo the ranking, even where the watched rows were few and unlucky.
-    Ok(test_margins
-        .iter()
-        .map(|row| dot(row, &weights))
-        .map(|it| 0.999 * line.chance(it) + 0.001 * sigmoid(it))
-        .collect())
+    // Each model is calibrated first, so that one which ranks well is not dropped for being too sure.
+    let lines = [0, 1, 2].map(|member| calibrate(&watched_margins, |row| row[member]));
+    let even = |row: &[f64; 3]| [0, 1, 2].map(|member| lines[member].margin(row[member]));
+    let weights = blend(&Vec::from_iter(watched_margins.iter().map(|(row, label)| (even(row), *label))));
+    let line = calibrate(&watched_margins, |row| dot(&even(row), &weights));
+    Ok(test_margins.iter().map(|row| line.chance(dot(&even(row), &weights))).collect())
+}
+
+fn calibrate(watched: &[([f64; 3], bool)], margin: impl Fn(&[f64; 3]) -> f64) -> Calibration {
+    Calibration::fit(&Vec::from_iter(watched.iter().map(|(row, label)| (margin(row), *label))))
 }
 
 impl Group {
@@ -100,8 +113,11 @@ impl Split<'_> {
         let codes = |sheet: &mut Sheet<'_>| (0..singles).for_each(|at| self.codes(Group(at, at), sheet));
         let by_codes =
             self.grow(singles + numbers, &codes, Growth { categories: singles, columns: 0.8, l2: 5.0, ..GROWTH })?;
-        let linear = Linear::fit(table, &groups, self.known);
-        Ok([by_rates, by_codes, self.watched.iter().chain(self.test).map(|&row| linear.margin(row)).collect()])
+        let linear = |fitted: &[u32], rows: &[u32]| {
+            let linear = Linear::fit(table, &groups, fitted);
+            Vec::from_iter(rows.iter().map(|&row| linear.margin(row)))
+        };
+        Ok([by_rates, by_codes, [linear(self.known, self.watched), linear(self.train, self.test)].concat()])
     }
 
     fn groups(&self) -> Vec<Group> {
@@ -123,8 +139,8 @@ impl Split<'_> {
 
     fn grow(&self, width: usize, columns: &Columns<'_>, growth: Growth) -> Result<Vec<f64>, ModelError> {
         let most = MOST_CELLS / width;
-        let matrix = |rows: &[u32], known| {
-            let mut sheet = Sheet { rows, known, cells: vec![0.0; rows.len() * width], column: 0 };
+        let matrix = |rows: &[u32], part| {
+            let mut sheet = Sheet { rows, part, cells: vec![0.0; rows.len() * width], column: 0 };
             columns(&mut sheet);
             for numbers in &self.table.numbers {
                 let spread = Spread::of(self.known.iter().map(|&row| numbers[row as usize]));
@@ -134,24 +150,30 @@ impl Split<'_> {
         };
         let watched =
             Vec::from_iter(self.watched.iter().step_by(self.watched.len().div_ceil(most / 4).max(1)).copied());
-        let known = matrix(&self.known[..self.known.len().min(most)], true);
-        let trees = Trees::fit(known, Some(matrix(&watched, false)), growth)?;
+        let known = matrix(&self.known[..self.known.len().min(most)], Part::Known);
+        let trees = Trees::fit(known, Some(matrix(&watched, Part::Watched)), growth)?;
         let mut margins = Vec::new();
-        for rows in [self.watched, self.test].concat().chunks(most) {
-            margins.extend(matrix(rows, false).rows().map(|row| trees.margin(row)));
+        for (rows, part) in [(self.watched, Part::Watched), (self.test, Part::Test)] {
+            rows.chunks(most).for_each(|rows| margins.extend(matrix(rows, part).rows().map(|row| trees.margin(row))));
         }
         Ok(margins)
     }
 
     fn rates(&self, group: Group, sheet: &mut Sheet<'_>) {
-        let tally = self.tally(group, self.known);
+        let mut tally = self.tally(group, self.known);
+        if tally.len() <= FEW_VALUES {
+            return sheet.add(|_, row| tally.encode(group.value(self.table, row)));
+        }
+        if sheet.part == Part::Test {
+            tally = self.tally(group, self.train);
+        }
+        let known = sheet.part == Part::Known;
         let own_part = |at| self.tally(group, &part(self.known, at, INNER_PARTS).1);
-        let parts = Vec::from_iter((0..INNER_PARTS).filter(|_| sheet.known && tally.len() > FEW_VALUES).map(own_part));
-        let known = sheet.known;
+        let parts = Vec::from_iter((0..INNER_PARTS).filter(|_| known).map(own_part));
         sheet.add(|at, row| {
             let value = group.value(self.table, row);
             // A count holds no label, so only the row itself is left out of it, as it is for a test row.
-            let others = tally.encode(value)[1] - f32::from(known && tally.len() > FEW_VALUES);
+            let others = tally.encode(value)[1] - f32::from(known);
             [tally.encode_without(value, parts.get(at % INNER_PARTS))[0], others]
         });
     }
@@ -191,7 +213,7 @@ fn blend(watched: &[([f64; 3], bool)]) -> [f64; 3] {
     let loss = |weights: &[f64; 3]| {
         let each =
             watched.iter().map(|(row, label)| (dot(row, weights) * if *label { -1.0 } else { 1.0 }).exp().ln_1p());
-        each.sum::<f64>() + 2.0 * dot(weights, weights)
+        each.sum::<f64>() + 5.0 * dot(weights, weights)
     };
     shares
         .map(|weights| (loss(&weights), weights))
