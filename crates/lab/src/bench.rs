@@ -44,6 +44,9 @@ pub(crate) struct Bench {
     /// Leave out OPA
     #[arg(long)]
     no_opa: bool,
+    /// Train no model first, so that nothing is scored
+    #[arg(long)]
+    no_model: bool,
     /// Leave out the large case
     #[arg(long)]
     no_large: bool,
@@ -82,6 +85,8 @@ struct Figures {
     cpu_us_per_decision: f64,
     idle_mib: f64,
     peak_mib: f64,
+    /// Whether a model scored the requests.
+    scored: bool,
     /// Each is in the log.
     decisions: u64,
     bytes_per_record: f64,
@@ -146,6 +151,9 @@ impl Bench {
     }
 
     fn gateway(&self, gateway: Gateway, expected: &[bool], batch: Option<usize>) -> anyhow::Result<Contender> {
+        if !self.no_model {
+            gateway.train(expected)?;
+        }
         let before = (gateway.records()?, gateway.bytes()?);
         let server = gateway.serve()?;
         let (name, script, connections) = match batch {
@@ -205,9 +213,9 @@ impl Contender {
         let Self { name, server, log, before, connections, idle_mib, decisions, rounds, .. } = self;
         let peak_mib = server.peak_mib()?;
         server.stop()?;
-        let after = match log {
-            Log::Gateway(gateway) => (gateway.records()?, gateway.bytes()?),
-            Log::Opa(opa) => opa.logged()?,
+        let (after, scored) = match log {
+            Log::Gateway(gateway) => ((gateway.records()?, gateway.bytes()?), gateway.is_scoring()?),
+            Log::Opa(opa) => (opa.logged()?, false),
         };
         let records = after.0 - before.0;
         ensure!(records == decisions, "{name}: {decisions} answers, but {records} records");
@@ -222,6 +230,7 @@ impl Contender {
             cpu_us_per_decision: middle(|round| round.cpu_us),
             idle_mib,
             peak_mib,
+            scored,
             decisions,
             bytes_per_record: after.1.saturating_sub(before.1) as f64 / records as f64,
         })
@@ -233,6 +242,7 @@ impl Display for Report {
         let Self { rounds, seconds, distinct_requests, allowed_share, .. } = self;
         write!(f, "Medians of {rounds} rounds of {seconds} s, ")?;
         writeln!(f, "over {distinct_requests} distinct requests, {:.0}% of them allowed.", allowed_share * 100.0)?;
+        writeln!(f, "{} model scored the gateway's requests.", if self.hearthgate.scored { "A" } else { "No" })?;
         writeln!(f, "Every answer was the one that `hearthgate check` gives, and has its record.\n")?;
         writeln!(f, "{:28} clients  decisions/s  p50 ms  p99 ms  CPU µs  idle MiB  peak MiB  bytes/record", "")?;
         for it in [&self.hearthgate].into_iter().chain(&self.opa).chain(&self.large).chain(&self.batch) {

@@ -52,6 +52,20 @@ impl Gateway {
         Ok((decisions, elapsed))
     }
 
+    /// Has it decide every request once, and train a model on that.
+    pub(crate) fn train(&self, expected: &[bool]) -> anyhow::Result<()> {
+        let server = self.serve()?;
+        let mut script = self.batches(&server, expected, 100);
+        script.run(4, script.once())?;
+        server.stop()?;
+        self.output("model train").map(drop)
+    }
+
+    /// Whether a model scored the last record.
+    pub(crate) fn is_scoring(&self) -> anyhow::Result<bool> {
+        Ok(self.output("log search --limit 1 --format jsonl")?.contains(r#""model":{"id":"#))
+    }
+
     /// Adds to the workload's rules what a sign-in needs.
     pub(crate) fn let_users_sign_in(&self) -> anyhow::Result<()> {
         let schema = "entity Gateway; action signIn appliesTo { principal: User, resource: Gateway };";
@@ -122,7 +136,7 @@ impl Gateway {
         finish(self.command(arguments))
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    pub(crate) fn command(&self, arguments: &str) -> Command {
         command(&self.program, self.folder.path(), arguments)
     }
 }

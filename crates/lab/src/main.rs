@@ -6,6 +6,7 @@ mod crowd;
 mod gateway;
 mod guard;
 mod load;
+mod model;
 mod opa;
 mod process;
 mod scale;
@@ -40,6 +41,8 @@ enum Command {
     Crowd(crowd::Crowd),
     /// What a presentation of private credentials costs beside its library, and what a flood of bad ones does
     Credentials(credentials::Credentials),
+    /// The model's trees beside LightGBM, and what training on a long log takes
+    Model(model::Model),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -53,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Command::Guard(guard) => print(&guard.run()?, json),
         Command::Crowd(crowd) => print(&crowd.run()?, json),
         Command::Credentials(credentials) => print(&credentials.run()?, json),
+        Command::Model(model) => print(&model.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

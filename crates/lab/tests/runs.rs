@@ -19,6 +19,7 @@ fn opa_and_the_gateway_agree_on_every_request_and_record_each() {
     let report = lab("bench --requests 2000 --seconds 1 --rounds 1 --policies 100");
     assert!((0.3..0.7).contains(&report["allowed_share"].as_f64().unwrap()), "{report}");
     assert_eq!(report["large"]["name"], "hearthgate, 100 policies");
+    assert_eq!(report["hearthgate"]["scored"], true);
     for contender in ["hearthgate", "opa", "large", "batch"] {
         assert!(report[contender]["decisions"].as_u64().unwrap() >= 2000, "{report}");
     }
@@ -30,6 +31,14 @@ fn record_takes_at_most_250_bytes() {
     let full = &lab("scale --requests 2000 --small 500 --records 10000")["full"];
     assert!(full["records"].as_u64().unwrap() >= 10_000, "{full}");
     assert!(full["bytes_per_record"].as_f64().unwrap() <= 250.0, "{full}");
+}
+
+#[test]
+#[ignore = "needs lightgbm-python and ../shared/bench"]
+fn imported_models_match_lightgbm_to_a_millionth() {
+    let report = lab("model --rows 5000 --requests 2000 --records 2000");
+    assert!(report["greatest_difference"].as_f64().unwrap() < 1e-6, "{report}");
+    assert!(report["training"]["peak_mib"].as_f64().unwrap() > 1.0, "{report}");
 }
 
 #[test]
