@@ -30,7 +30,7 @@ pub(crate) type Waiter = oneshot::Sender<Reply>;
 pub(crate) struct Pending {
     pub(crate) transaction: Arc<Verified>,
     member: SmolStr,
-    /// When it came, or was last passed on.
+    /// When it came.
     pub(crate) seen: Duration,
     pub(crate) waiters: Vec<Waiter>,
 }

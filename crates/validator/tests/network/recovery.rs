@@ -100,6 +100,8 @@ fn newcomer_joins_after_the_first_blocks_are_pruned() {
         network.evaluate(0, &home, 280).await;
         network.wait(2).await;
         network.evaluate(0, &home, 1).await;
+        network.kill(0).await;
+        network.start(0, "first", Fault::default()).await;
         network.found([1]).await;
         network.level().await;
         network.evaluate(1, &home, 1).await;
