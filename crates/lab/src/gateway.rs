@@ -143,9 +143,7 @@ impl Gateway {
 
 /// The `hearthgate` that was named, or the one beside this program.
 pub(crate) fn program(named: Option<&Path>) -> anyhow::Result<PathBuf> {
-    let program = named.map_or(std::env::current_exe()?.with_file_name("hearthgate"), Into::into);
-    fs::canonicalize(&program)
-        .with_context(|| format!("cannot find {}; build it, or see --hearthgate", program.display()))
+    crate::programs::find("hearthgate", "hearthgate-cli", named)
 }
 
 /// A command on the home in a temporary folder.
@@ -167,7 +165,7 @@ pub(crate) fn records(program: &Path, folder: &Path) -> anyhow::Result<u64> {
     Ok(checkpoint.lines().nth(1).context("the checkpoint has no size")?.parse()?)
 }
 
-fn bytes_under(path: &Path) -> anyhow::Result<u64> {
+pub(crate) fn bytes_under(path: &Path) -> anyhow::Result<u64> {
     if !path.is_dir() {
         return Ok(fs::metadata(path)?.len());
     }

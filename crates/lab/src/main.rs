@@ -1,14 +1,17 @@
 //! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
 
 mod bench;
+mod consortium;
 mod credentials;
 mod crowd;
+mod devnet;
 mod gateway;
 mod guard;
 mod load;
 mod model;
 mod opa;
 mod process;
+mod programs;
 mod scale;
 mod signin;
 mod workload;
@@ -43,6 +46,8 @@ enum Command {
     Credentials(credentials::Credentials),
     /// The model's trees beside LightGBM, and what training on a long log takes
     Model(model::Model),
+    /// Rate, delay, memory and ledger size of four validators, with a thousand homes
+    Consortium(consortium::Consortium),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -57,6 +62,7 @@ fn main() -> anyhow::Result<()> {
         Command::Crowd(crowd) => print(&crowd.run()?, json),
         Command::Credentials(credentials) => print(&credentials.run()?, json),
         Command::Model(model) => print(&model.run()?, json),
+        Command::Consortium(consortium) => print(&consortium.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

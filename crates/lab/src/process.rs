@@ -16,7 +16,32 @@ pub(crate) struct Process {
     pub(crate) address: SocketAddr,
 }
 
+/// Any process, to measure.
+pub(crate) struct Pid(pub(crate) u32);
+
 impl Process {
+    pub(crate) fn cpu(&self) -> anyhow::Result<Duration> {
+        Pid(self.child.id()).cpu()
+    }
+
+    pub(crate) fn resident_mib(&self) -> anyhow::Result<f64> {
+        Pid(self.child.id()).resident_mib()
+    }
+
+    pub(crate) fn peak_mib(&self) -> anyhow::Result<f64> {
+        Pid(self.child.id()).peak_mib()
+    }
+
+    /// Asks it to end, as a service manager would, and waits.
+    pub(crate) fn stop(mut self) -> anyhow::Result<()> {
+        Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status()?;
+        let status = self.child.wait()?;
+        ensure!(status.success(), "the server ended with {status}");
+        Ok(())
+    }
+}
+
+impl Pid {
     /// User and system time of all its threads so far.
     pub(crate) fn cpu(&self) -> anyhow::Result<Duration> {
         let stat = self.read("stat")?;
@@ -33,14 +58,6 @@ impl Process {
         self.memory("VmHWM:")
     }
 
-    /// Asks it to end, as a service manager would, and waits.
-    pub(crate) fn stop(mut self) -> anyhow::Result<()> {
-        Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status()?;
-        let status = self.child.wait()?;
-        ensure!(status.success(), "the server ended with {status}");
-        Ok(())
-    }
-
     fn memory(&self, key: &str) -> anyhow::Result<f64> {
         let status = self.read("status")?;
         let kib = status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next());
@@ -48,7 +65,7 @@ impl Process {
     }
 
     fn read(&self, name: &str) -> anyhow::Result<String> {
-        fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).context("measuring needs Linux's /proc")
+        fs::read_to_string(format!("/proc/{}/{name}", self.0)).context("measuring needs Linux's /proc")
     }
 }
 

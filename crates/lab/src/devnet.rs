@@ -1,0 +1,54 @@
+//! Four real validators on loopback, at their default settings.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Lines};
+use std::path::Path;
+use std::process::{ChildStdout, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use ed25519_dalek::SigningKey;
+use hearthgate_chain::Genesis;
+use hearthgate_types::Bytes;
+use tempfile::TempDir;
+
+use crate::process::{Pid, Process};
+
+/// The validators end with their supervisor, which is killed when this is dropped.
+pub(crate) struct Devnet {
+    pub(crate) genesis: Genesis,
+    pub(crate) validators: Vec<Pid>,
+    _supervisor: (Process, Lines<BufReader<ChildStdout>>),
+    /// Holds `genesis.json`, and a folder for each member.
+    pub(crate) folder: TempDir,
+}
+
+impl Devnet {
+    /// Returns once all four listen.
+    pub(crate) fn start(named: Option<&Path>, scratch: Option<&Path>) -> anyhow::Result<Self> {
+        let program = crate::programs::find("hearthgate-validator", "hearthgate-validator", named)?;
+        let folder = crate::scratch(scratch)?;
+        let (dir, errors) = (folder.path(), folder.path().join("devnet.log"));
+        let mut command = Command::new(&program);
+        command.args(["devnet", "--dir"]).arg(dir).stdout(Stdio::piped()).stderr(File::create(&errors)?);
+        let mut supervisor = Process { child: command.spawn()?, address: ([127, 0, 0, 1], 0).into() };
+        let mut lines = BufReader::new(supervisor.child.stdout.take().context("no pipe")?).lines();
+        let running = lines.by_ref().map_while(Result::ok).any(|line| line.starts_with("The devnet is running"));
+        ensure!(running, "the devnet did not start: {}", fs::read_to_string(errors)?);
+        let genesis = Genesis::parse(&fs::read_to_string(dir.join("genesis.json"))?)?;
+        let pid = |member: &str| anyhow::Ok(Pid(fs::read_to_string(dir.join(member).join("pid"))?.trim().parse()?));
+        let validators = genesis.members.iter().map(|member| pid(&member.name)).collect::<Result<_, _>>()?;
+        Ok(Self { genesis, validators, _supervisor: (supervisor, lines), folder })
+    }
+
+    pub(crate) fn member_key(&self, member: &str) -> anyhow::Result<SigningKey> {
+        let text = fs::read_to_string(self.folder.path().join(member).join("member.key"))?;
+        let seed = text.split_whitespace().nth(1).and_then(Bytes::parse).context("the member's key is unreadable")?;
+        Ok(SigningKey::from_bytes(&seed.0))
+    }
+
+    /// Each validator's processor time so far.
+    pub(crate) fn cpu(&self) -> anyhow::Result<Vec<Duration>> {
+        self.validators.iter().map(Pid::cpu).collect()
+    }
+}
