@@ -1,5 +1,6 @@
 //! `hearthgate-validator`: arguments and output.
 
+mod operator;
 mod rehearsal;
 mod setup;
 
@@ -38,6 +39,8 @@ enum Command {
     Run(Run),
     /// Print the entry of every full evaluation, as JSON Lines
     Entries(Folder),
+    #[command(flatten)]
+    Operator(operator::Command),
 }
 
 #[derive(Args)]
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Command::Genesis(found) => found.run(&mut out),
         Command::Run(run) => run.run(),
         Command::Entries(folder) => entries(&folder, &mut out),
+        Command::Operator(command) => command.run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -82,6 +82,8 @@ fn describe(dir: &Path, processes: &mut [Process], out: &mut dyn Write) -> anyho
     writeln!(out, "Members' keys: {dir}/MEMBER/{}", folder::MEMBER_KEY)?;
     writeln!(out, "Logs:          {dir}/MEMBER/{}\n", devnet::LOG)?;
     writeln!(out, "Next, in another terminal:")?;
-    writeln!(out, "  hearthgate-validator entries --dir {dir}/{}\n", MEMBERS[0])?;
+    let (genesis, member, key) = (folder::GENESIS, MEMBERS[1], folder::MEMBER_KEY);
+    writeln!(out, "  export HEARTHGATE_GENESIS={dir}/{genesis} HEARTHGATE_KEY={dir}/{member}/{key}")?;
+    writeln!(out, "  hearthgate-validator status\n")?;
     Ok(writeln!(out, "The devnet is running. Ctrl-C stops it.")?)
 }

@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::io;
 
 use ed25519_dalek::SigningKey;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, ready};
 use hearthgate_chain::wire::Answer;
 use hearthgate_chain::{Key, Trie};
-use hearthgate_contracts::consortium::{self, signers};
+use hearthgate_contracts::consortium::{self, Envelope, signers};
 use hearthgate_uplink::server::{self, Ledger};
 use tokio::net::TcpListener;
 
@@ -16,19 +16,25 @@ use crate::{Node, Rejection, Settled};
 
 /// Serves until it is dropped.
 pub async fn serve(listener: TcpListener, key: SigningKey, node: Node) -> io::Result<Infallible> {
+    // Each gateway holds a connection, and the usual soft limit is 1,024 files.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     server::serve(listener, &key, node.watch(), node).await
 }
 
 impl Ledger for Node {
     fn knows(&self, state: &Trie, client: &Key) -> bool {
-        signers::signer(&View(state), *client).is_ok_and(|signer| signer.is_some())
+        signers::signer(&View(state), *client).is_ok_and(|signer| signer.is_some_and(|it| it.revoked.is_none()))
     }
 
     fn may_read(&self, state: &Trie, client: &Key, prefix: &[u8]) -> bool {
         str::from_utf8(prefix).is_ok_and(|prefix| consortium::may_read(&View(state), *client, prefix).unwrap_or(false))
     }
 
-    fn submit(&self, _: &Key, transaction: Vec<u8>) -> BoxFuture<'static, Answer> {
+    fn submit(&self, client: &Key, transaction: Vec<u8>) -> BoxFuture<'static, Answer> {
+        // A transaction that is sent again gets its outcome again, and that is only its signer's business.
+        if Envelope::decode(&transaction).is_ok_and(|envelope| envelope.signer() != *client) {
+            return Box::pin(ready(Answer::Refused("a client may send only what it has signed itself".into())));
+        }
         let settled = Node::submit(self, &transaction);
         Box::pin(async move {
             match settled.await {

@@ -6,8 +6,8 @@
 use std::fmt;
 
 use ed25519_dalek::{Signer as _, SigningKey};
-use hearthgate_chain::Key;
-use hearthgate_types::{Bytes, Object};
+use hearthgate_chain::{Finality, Genesis, Key};
+use hearthgate_types::{Bytes, Object, Problem, Source};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -91,6 +91,21 @@ pub struct Certificate {
     pub signature: Bytes<64>,
 }
 
+/// The file that a member gives a user or gateway: its certificate, and how to find the consortium.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Papers {
+    /// The format: [`Papers::VERSION`].
+    pub version: u32,
+    /// The certificate.
+    pub certificate: Certificate,
+    /// The consortium.
+    pub genesis: Genesis,
+    /// The changes of validators since the genesis.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handovers: Vec<Finality>,
+}
+
 /// A certificate, brought by its holder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -128,6 +143,32 @@ impl Certificate {
 
     fn is_signed(&self, member: Key, ledger: &[u8; 32]) -> Result<bool, StateError> {
         Ok(member.signed(&self.claims.message(ledger)?, &self.signature.0))
+    }
+}
+
+impl Papers {
+    /// The format that this release writes.
+    pub const VERSION: u32 = 1;
+
+    /// Papers that lead to the founding validators.
+    pub fn new(genesis: Genesis, certificate: Certificate) -> Self {
+        Self { version: Self::VERSION, certificate, genesis, handovers: Vec::new() }
+    }
+
+    /// Reads the file.
+    pub fn parse(source: &Source) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let malformed =
+            |error| source.json_problem(&error).hint("give the file that `hearthgate-validator certify` made");
+        if serde_json::from_str::<Versioned>(&source.text).map_err(malformed)?.version > Self::VERSION {
+            return Err(Problem::new(&source.name, "it is from a newer hearthgate; upgrade to read it"));
+        }
+        let papers: Self = serde_json::from_str(&source.text).map_err(malformed)?;
+        papers.genesis.check().map_err(|error| Problem::new(&source.name, error))?;
+        Ok(papers)
     }
 }
 

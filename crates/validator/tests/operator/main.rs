@@ -1,0 +1,6 @@
+//! The operator's commands, and the light client, against four real validators.
+#![cfg(test)]
+
+mod governing;
+mod ordering;
+mod site;
