@@ -86,7 +86,7 @@ pub(crate) async fn link(home: &Home, gateway: Arc<Gateway>, upstream: Option<&s
             let _ = link.ready().await;
         }
     };
-    let _ = timeout(LINK_TIME, ready).await;
+    let _ = timeout(LINK_TIME, async { tokio::join!(ready, gateway.refresh_replica()) }).await;
     Ok(Dispatcher::new(gateway, broker, home_assistant))
 }
 

@@ -81,8 +81,8 @@ impl Explain {
             }
             Asked::Record(index) => {
                 let (decision, engine) = home.decision(index)?;
-                let explanation = if decision.barred {
-                    // No rule was asked.
+                let explanation = if decision.barred || (decision.shared.is_some() && !decision.decision) {
+                    // No rule of the home's refused it.
                     let (outcome, reason) = (decision.outcome, decision.reason.clone());
                     Explanation { outcome, reason, decided_by: Vec::new(), nearest_permit: None }
                 } else {

@@ -4,6 +4,7 @@ mod account;
 mod act;
 mod certificate;
 mod check;
+mod consortium;
 mod control;
 mod demo;
 mod device;
@@ -96,6 +97,9 @@ enum Command {
     /// Take over the users and rules of a Mosquitto broker
     #[command(subcommand)]
     Mosquitto(mosquitto::Command),
+    /// The consortium: joining it, what is shared, and orders from outside
+    #[command(subcommand)]
+    Consortium(consortium::Command),
     /// Tokens for the API
     #[command(subcommand)]
     Token(token::Command),
@@ -119,7 +123,7 @@ enum Command {
     /// The log of decisions and changes
     #[command(subcommand)]
     Log(log::Command),
-    /// Check a receipt with only the public key
+    /// Check a receipt with only the public key, or an order's evidence with only the genesis file
     Verify(verify::Verify),
 }
 
@@ -158,6 +162,7 @@ fn run(command: Command, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         Command::Hold(command) => command.run(place, out),
         Command::Model(model) => model.run(place, out),
         Command::Mosquitto(command) => command.run(place, out),
+        Command::Consortium(command) => command.run(place, out),
         Command::Token(command) => command.run(place, out),
         Command::Certificate(command) => command.run(place, out),
         Command::Trust(command) => command.run(place, out),

@@ -92,6 +92,7 @@ impl Serve {
             let upkeep = async {
                 tokio::select! {
                     () = stop => {}
+                    () = gateway.attend_consortium() => {}
                     () = keep_tidy(&dispatcher) => {}
                     () = announce(&dispatcher, holds) => {}
                     () = look_after(&accounts, &dispatcher) => {}

@@ -3,26 +3,35 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use hearthgate_chain::{Genesis, Proof};
+use hearthgate_contracts::consortium::{self, orders};
 use hearthgate_gateway::records;
 use hearthgate_log::{Body, Entry, PublicKey, Receipt};
 use hearthgate_types::{Problem, Source};
+use jiff::Timestamp;
 
 use crate::output::{Out, plain};
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
     /// The public key from `hearthgate log key`, or a file that holds it
-    #[arg(long)]
-    key: String,
-    /// The receipt, or - for standard input
-    receipt: PathBuf,
+    #[arg(long, required_unless_present = "genesis", conflicts_with = "genesis")]
+    key: Option<String>,
+    /// The consortium's genesis file, to check an order's evidence
+    #[arg(long, value_name = "FILE")]
+    genesis: Option<PathBuf>,
+    /// The receipt or evidence file, or - for standard input
+    file: PathBuf,
 }
 
 impl Verify {
     pub(crate) fn run(self, out: &mut Out) -> anyhow::Result<()> {
-        let key = read_key(&self.key)?;
-        let receipt = Receipt::open(&read_proof(&self.receipt)?, &key)
-            .map_err(|error| Problem::new(self.receipt.display(), error))?;
+        if let Some(genesis) = &self.genesis {
+            return evidence(genesis, &self.file, out);
+        }
+        let key = read_key(&self.key.unwrap_or_default())?;
+        let receipt =
+            Receipt::open(&read_proof(&self.file)?, &key).map_err(|error| Problem::new(self.file.display(), error))?;
         let size = receipt.checkpoint.size();
         writeln!(out, "The receipt is valid: record {} of {size} in the log {}.", receipt.index, key.origin())?;
         if let Ok(entry) = Entry::parse(&receipt.entry) {
@@ -33,6 +42,40 @@ impl Verify {
         }
         Ok(writeln!(out, "{}", plain(&String::from_utf8_lossy(&receipt.entry)))?)
     }
+}
+
+fn evidence(genesis: &Path, file: &Path, out: &mut Out) -> anyhow::Result<()> {
+    let genesis =
+        Genesis::parse(&Source::read(genesis)?.text).map_err(|error| Problem::new(genesis.display(), error))?;
+    let invalid = |error| Problem::new(file.display(), error);
+    let proof: Proof = read_proof(file)?.parse().map_err(invalid)?;
+    let proven = proof.check(&genesis).map_err(invalid)?;
+    let (tasks, block) = (orders::tasks(&consortium::rows(proven.rows()), "")?, proven.header());
+    if tasks.is_empty() {
+        return Err(Problem::new(file.display(), "the proof is valid, but it holds no order").into());
+    }
+    let mut lines = vec![format!(
+        "The evidence is valid: block {} of {}, final at {:.0}.",
+        block.height,
+        genesis.name,
+        block.time()
+    )];
+    for task in tasks {
+        let (sent, line) =
+            (&task.sent, |name: &str, time: Timestamp, what: String| format!("  {name:9}{time:.0}  {what}"));
+        let until = sent.until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
+        lines.push(format!("{}: {}", task.target.0, task.status(block.time())));
+        lines.push(line("order", sent.time, format!("{} by {}: {}{until}", sent.id, sent.by, task.intent())));
+        lines.extend(task.verdict.map(|(verdict, time)| {
+            let said = verdict.refusal.map_or("allowed".into(), |reason| format!("refused: {reason}"));
+            line("verdict", time, format!("{said} (terms {})", verdict.revision))
+        }));
+        lines.extend(task.result.map(|(conduct, time)| line("action", time, format!("{conduct}, says the gateway"))));
+        lines
+            .extend(task.measured.map(|(watts, time)| line("power", time, format!("{} W, says the gateway", watts.0))));
+        lines.extend(task.lifted.map(|time| line("lifted", time, "by the household".into())));
+    }
+    Ok(lines.iter().try_for_each(|line| writeln!(out, "{}", plain(line)))?)
 }
 
 pub(crate) fn read_key(key: &str) -> anyhow::Result<PublicKey> {

@@ -105,6 +105,11 @@ impl Contracts {
     }
 }
 
+/// Proven rows, as a state that this module's readers take.
+pub fn rows<'a>(proven: impl Iterator<Item = &'a hearthgate_chain::Row>) -> crate::Rows {
+    proven.map(|(key, value)| (String::from_utf8_lossy(key).into_owned(), value.clone())).collect()
+}
+
 /// Refuses a name of a member, user, home, limit or order that could not be part of a key.
 pub fn check_name(name: &str) -> Result<(), hearthgate_types::Problem> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

@@ -87,6 +87,9 @@ pub(crate) fn remove(state: &dyn State, uid: &EntityId, out: &mut Effects) -> Re
     }
     devices::unbind(state, uid, out)?;
     passes::forget_device(state, uid, out)?;
+    if uid.kind == EntityId::DEVICE {
+        crate::membership::forget_device(state, &uid.id.as_str().into(), out)?;
+    }
     out.what = format!("remove {uid}");
     out.about.push(uid.clone());
     out.writes.remove(key(uid));

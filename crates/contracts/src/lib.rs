@@ -8,6 +8,7 @@ pub mod consortium;
 pub mod devices;
 pub mod entities;
 pub mod issuers;
+pub mod membership;
 pub mod passes;
 pub mod policies;
 pub mod resources;
@@ -74,6 +75,11 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::DistrustIssuer(name) => issuers::distrust(state, name, out)?,
         Change::Bar(pseudonym) => issuers::set_barred(state, pseudonym, true, out)?,
         Change::Unbar(pseudonym) => issuers::set_barred(state, pseudonym, false, out)?,
+        Change::Join(joined) => membership::set(state, joined, out)?,
+        Change::Leave => membership::leave(state, out)?,
+        Change::Cap(cap) => membership::cap(cap, out)?,
+        Change::Uncap(member, device) => membership::uncap(member, device, out),
+        Change::Lift(device) => membership::lift(state, device, time, out)?,
         Change::Grant(pass) => passes::grant(state, pass, time, out)?,
         Change::RevokePass(name) => passes::revoke(state, name, out)?,
         Change::IssueToken(token) => certificates::issue(state, token, time, out)?,

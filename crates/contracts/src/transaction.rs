@@ -3,7 +3,7 @@
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use hearthgate_credentials::Listing;
 use hearthgate_policy::{Entity, Pass, RuleFiles};
-use hearthgate_types::{Binding, Bytes, EntityId};
+use hearthgate_types::{Binding, Bytes, DeviceId, EntityId};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
@@ -13,6 +13,7 @@ use crate::certificates::Token;
 use crate::certificates::holders::{Holder, Renewal};
 use crate::devices::NewDevice;
 use crate::entities::Edit;
+use crate::membership::{Cap, Membership};
 use crate::resources::Resource;
 
 /// What a transaction asks for.
@@ -49,6 +50,16 @@ pub enum Change {
     Bar(SmolStr),
     /// Stop refusing a pseudonym.
     Unbar(SmolStr),
+    /// Join a consortium, or change what is shared with it.
+    Join(Box<Membership>),
+    /// Leave the consortium.
+    Leave,
+    /// Hold a device to an order's limit.
+    Cap(Cap),
+    /// Drop the limit that this member put on this device.
+    Uncap(SmolStr, DeviceId),
+    /// End every limit on a device early.
+    Lift(DeviceId),
     /// Give a pass.
     Grant(Pass),
     /// Take a pass back.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::{Presented, Refusal, Signed};
+use crate::{Outside, Presented, Refusal, Signed};
 
 /// What a caller presents, or what an edge vouches for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ pub enum Credential {
         /// With what.
         proof: Proof,
     },
+    /// An order that came through the consortium.
+    Order(Box<Outside>),
     /// Someone who can read the home's folder, and so could change any rule, asking as a subject.
     Local {
         /// Their account, as changes name it.
@@ -87,6 +89,8 @@ pub(crate) struct Caller {
     pub(crate) since: Timestamp,
     /// The request, if it is a signed one.
     pub(crate) signed: Option<Arc<Signed>>,
+    /// The order, if the caller is one.
+    pub(crate) outside: Option<Box<Outside>>,
     expires: Timestamp,
     scopes: BTreeSet<Scope>,
 }
@@ -95,7 +99,7 @@ impl Caller {
     pub(crate) fn holding(token: Token) -> Self {
         let Token { name, subject, created: since, expires, scopes, .. } = token;
         let (name, auth) = (format_smolstr!("token:{name}"), Facts::auth(&["token"], false));
-        Self { name, auth, subject, since, signed: None, expires, scopes }
+        Self { name, auth, subject, since, signed: None, outside: None, expires, scopes }
     }
 
     /// One for each of a holder's certificates, which differ only in when they end.
@@ -107,6 +111,7 @@ impl Caller {
                 subject: holder.subject.clone(),
                 since: holder.created,
                 signed: None,
+                outside: None,
                 expires: certificate.expires,
                 scopes: holder.scopes.clone(),
             };
@@ -117,7 +122,7 @@ impl Caller {
     /// A holder of private credentials. A pseudonym never passes to someone else, so all its records are theirs.
     pub(crate) fn visiting(name: SmolStr, holder: EntityId, auth: Arc<Object>, expires: Timestamp) -> Self {
         let scopes = [Scope::Decide, Scope::Act].into();
-        Self { name, auth, subject: Some(holder), since: Timestamp::MIN, signed: None, expires, scopes }
+        Self { name, auth, subject: Some(holder), since: Timestamp::MIN, signed: None, outside: None, expires, scopes }
     }
 
     /// The caller, if the credential is one that an edge vouches for.
@@ -129,8 +134,10 @@ impl Caller {
             Credential::Login(user) => ("mqtt".into(), &["broker"], EntityId::user(user.clone())),
             Credential::Anonymous => ("mqtt".into(), &[], EntityId::user("mqtt:anonymous")),
             Credential::Session { subject, proof } => ("session".into(), proof.factors(), subject.clone()),
+            Credential::Order(order) => (order.name(), &["order"], order.subject.clone()),
             Credential::Local { by, subject } => (by.clone(), &["local"], subject.clone()),
         };
+        let outside = if let Credential::Order(order) = credential { Some(order.clone()) } else { None };
         let (auth, scopes) = (Facts::auth(factors, false), [Scope::Act].into());
         Some(Self {
             name,
@@ -138,7 +145,8 @@ impl Caller {
             subject: Some(subject),
             since: Timestamp::MAX,
             signed: None,
-            expires: Timestamp::MAX,
+            expires: outside.as_ref().map_or(Timestamp::MAX, |order| order.expires),
+            outside,
             scopes,
         })
     }
@@ -146,7 +154,9 @@ impl Caller {
     /// With no scope named, any will do.
     pub(crate) fn admit(&self, scope: Option<Scope>, now: Timestamp) -> Result<(), Refusal> {
         if now >= self.expires {
-            return Err(Refusal::Unknown(if self.kind() == "token" {
+            return Err(Refusal::Unknown(if self.outside.is_some() {
+                "the order has expired"
+            } else if self.kind() == "token" {
                 "the token has expired"
             } else {
                 "the certificate has expired"

@@ -9,6 +9,7 @@ use hearthgate_contracts::certificates::Scope;
 use hearthgate_types::{EntityId, Intent, Outcome, RecordIndex, Verdict};
 use smol_str::SmolStr;
 
+use crate::consortium::Passage;
 use crate::gateway::{Attempt, Decided, Marks};
 use crate::recorder::Terms;
 use crate::{Credential, Delivery, Gateway, Hold, Recorded, Refusal};
@@ -72,6 +73,7 @@ impl Gateway {
             self.latest.fresh().await?;
             let attempt = self.attempt(credential, Scope::Act).await?;
             let mut decided = attempt.decide_intents(command.intents)?;
+            attempt.consult(&mut decided).await;
             let ruling = match worst(&decided) {
                 Outcome::Allow => self.allow(&attempt, command.intents, &decided, marks).await?,
                 Outcome::Hold if !command.observed => self.park(&attempt, credential, command, &mut decided).await?,
@@ -96,7 +98,7 @@ impl Gateway {
             let attempt = self.attempt(credential, Scope::Act).await?;
             let request = Cow::Owned(intent.request(attempt.caller.actor()?.clone()));
             let (facts, verdict) = (Cow::Borrowed(&attempt.facts), Verdict::deny(reason));
-            let decided = [Decided { request, facts, verdict, scored: None }];
+            let decided = [Decided { request, facts, verdict, scored: None, passage: None }];
             if let Some(refused) = self.refuse(&attempt, std::slice::from_ref(intent), &decided, marks).await? {
                 return Ok(refused);
             }
@@ -112,7 +114,7 @@ impl Gateway {
     ) -> Result<Option<Ruling>, Refusal> {
         let entries =
             decided.iter().map(|it| Ok((attempt.seal_decision(it, marks)?, ()))).collect::<Result<_, Refusal>>()?;
-        let Some(first) = self.record(attempt, Terms::default(), entries).await?.and_then(|all| all.into_iter().next())
+        let Some(first) = self.record(attempt, sharing(decided), entries).await?.and_then(|all| all.into_iter().next())
         else {
             return Ok(None);
         };
@@ -139,7 +141,7 @@ impl Gateway {
         if marks.hold.is_some() || self.floods.admit(attempt.caller.actor()?, what, attempt.now) {
             let entries = stoppers().take(REFUSALS_RECORDED).map(|(_, it)| Ok((attempt.seal_decision(it, marks)?, ())));
             let entries = entries.collect::<Result<_, Refusal>>()?;
-            let Some(records) = self.record(attempt, Terms::default(), entries).await? else { return Ok(None) };
+            let Some(records) = self.record(attempt, sharing(decided), entries).await? else { return Ok(None) };
             refused.record = records.first().map(Recorded::index);
         }
         self.metrics.decided(outcome);
@@ -155,6 +157,10 @@ impl Attempt {
         let subject = self.caller.actor()?;
         Ok(self.decide_together(intents.iter().map(|intent| Cow::Owned(intent.request(subject.clone())))))
     }
+}
+
+fn sharing(decided: &[Decided<'_>]) -> Terms {
+    Terms { shared: Passage::records(decided).collect(), ..Terms::default() }
 }
 
 pub(crate) fn worst(decided: &[Decided<'_>]) -> Outcome {

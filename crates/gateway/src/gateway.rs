@@ -1,16 +1,17 @@
-//! The path of a request: who is it, facts, policy, record, answer.
+//! The path of a request: who is it, facts, policy, consortium, record, answer.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use hearthgate_contracts::certificates::Scope;
-use hearthgate_log::{Body, Decision, Entry, Leaf, Search};
+use hearthgate_log::{Body, Decision, Entry, Leaf, Route, Search};
 use hearthgate_policy::Found;
 use hearthgate_types::{Facts, RecordIndex, Request, Scored, Target, Verdict};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::caller::Caller;
+use crate::consortium::Passage;
 use crate::flood::Floods;
 use crate::live::Live;
 use crate::metrics::Metrics;
@@ -58,6 +59,8 @@ pub(crate) struct Decided<'a> {
     pub(crate) verdict: Verdict,
     /// What the model made of it, if the home has one.
     pub(crate) scored: Option<Scored>,
+    /// The consortium's part in it, if it had one.
+    pub(crate) passage: Option<Passage>,
 }
 
 /// What else a decision's entry says.
@@ -102,17 +105,20 @@ impl Gateway {
     ) -> Result<Vec<Recorded<Verdict>>, Refusal> {
         loop {
             let attempt = self.attempt(credential, Scope::Decide).await?;
-            let mut entries = Vec::with_capacity(requests.len());
+            let (mut entries, mut terms) = (Vec::with_capacity(requests.len()), Terms::default());
             for request in requests {
                 let request = attempt.caller.confine(attempt.snapshot.engine.visible(request))?;
-                for decided in attempt.decide_together([request]) {
+                let mut decided = attempt.decide_together([request]);
+                attempt.consult(&mut decided).await;
+                terms.shared.extend(Passage::records(&decided));
+                for decided in decided {
                     entries.push((attempt.seal_decision(&decided, Marks::default())?, decided.verdict));
                 }
                 if entries.last().is_some_and(|(_, verdict)| stop_at == Some(verdict.allowed())) {
                     break;
                 }
             }
-            if let Some(verdicts) = self.record(&attempt, Terms::default(), entries).await? {
+            if let Some(verdicts) = self.record(&attempt, terms, entries).await? {
                 verdicts.iter().for_each(|verdict| self.metrics.decided(verdict.outcome));
                 return Ok(verdicts);
             }
@@ -211,7 +217,13 @@ impl Attempt {
             }
             let scored = sitting.score(&self.snapshot.engine, &request, &self.facts);
             scored.iter().for_each(|scored| facts.to_mut().risk.extend(scored.facts()));
-            all.push(Decided { verdict: self.snapshot.engine.decide(&request, &facts), request, facts, scored });
+            all.push(Decided {
+                verdict: self.snapshot.engine.decide(&request, &facts),
+                request,
+                facts,
+                scored,
+                passage: None,
+            });
         }
         sitting.learn(all.iter().map(|decided| (&*decided.request, decided.verdict.outcome)), &self.facts);
         if let Some(history) = history.as_mut().filter(|_| all.iter().all(|decided| decided.verdict.allowed())) {
@@ -226,7 +238,7 @@ impl Attempt {
         if let Some(counts) = &self.snapshot.counts {
             facts.to_mut().risk = counts.of(&request.subject.entity).lock().risk(&request.action.name, 0, self.now);
         }
-        self.snapshot.engine.decide(request, &facts).allowed()
+        self.snapshot.engine.decide(request, &facts).allowed() && self.foresee_shared(request, &facts)
     }
 
     pub(crate) fn seal_decision(
@@ -234,7 +246,8 @@ impl Attempt {
         decided: &Decided<'_>,
         Marks { hold, observed, barred }: Marks,
     ) -> Result<Leaf, Refusal> {
-        let Decided { request, facts, verdict, scored } = decided;
+        let Decided { request, facts, verdict, scored, passage } = decided;
+        let shared = passage.as_ref().map(|passage| passage.shared.clone());
         let decision = Decision {
             decision: verdict.allowed(),
             outcome: verdict.outcome,
@@ -247,7 +260,8 @@ impl Attempt {
             model: scored.clone(),
             hold,
             observed,
-            barred,
+            barred: barred || shared.as_ref().is_some_and(|it| matches!(it.route, Route::Unanswered | Route::Unsent)),
+            shared,
         };
         seal(Body::Decision(decision), self.now)
     }

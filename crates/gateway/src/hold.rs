@@ -165,6 +165,7 @@ impl Gateway {
                 .iter_mut()
                 .filter(|it| it.verdict.outcome == Outcome::Hold)
                 .for_each(|it| it.verdict.outcome = Outcome::Deny);
+            attempt.consult(&mut decided).await;
             let ruling = match worst(&decided) {
                 Outcome::Allow => self.allow(&attempt, &hold.intents, &decided, marks).await?,
                 _ => self.refuse(&attempt, &hold.intents, &decided, marks).await?.map(Ruling::Refused),

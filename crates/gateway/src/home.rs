@@ -16,7 +16,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use crate::keys::{self, Keys, create_file};
-use crate::{Authority, Clock, HomeError, Settings, caller, starter};
+use crate::{Authority, Clock, HomeError, Network, Settings, caller, starter};
 
 const DATABASE: &str = "hearthgate.db";
 
@@ -27,6 +27,8 @@ pub struct Home {
     clock: Clock,
     pub(crate) keys: Arc<Keys>,
     pub(crate) store: Store,
+    /// Stands in for the validators that the genesis names.
+    pub(crate) network: Option<Arc<dyn Network>>,
 }
 
 /// A change that is on disk and in force.
@@ -61,7 +63,7 @@ impl Home {
         Keys::generate(dir)?;
         Authority::generate(dir, clock.now())?;
         let (keys, store) = (Arc::new(Keys::load(dir)?), Store::create(&dir.join(DATABASE))?);
-        let mut home = Self { dir: dir.into(), settings: Arc::new(settings), clock, keys, store };
+        let mut home = Self { dir: dir.into(), settings: Arc::new(settings), clock, keys, store, network: None };
         home.commit(by, Change::Found)?;
         if with_starter {
             folder(dir.join(starter::DIR))?;
@@ -85,14 +87,20 @@ impl Home {
         }
         let settings = Arc::new(Settings::parse(&Source::read(&path)?)?);
         let (keys, store) = (Arc::new(Keys::load(dir)?), open_store(dir)?);
-        Ok(Self { dir: dir.into(), settings, clock: clock.checked_against(store.reader()), keys, store })
+        Ok(Self { dir: dir.into(), settings, clock: clock.checked_against(store.reader()), keys, store, network: None })
     }
 
     /// Another connection to the same home, for another thread.
     pub fn reopen(&self) -> Result<Self, HomeError> {
         let (dir, settings, clock, keys) =
             (self.dir.clone(), self.settings.clone(), self.clock.clone(), self.keys.clone());
-        Ok(Self { store: open_store(&dir)?, dir, settings, clock, keys })
+        Ok(Self { store: open_store(&dir)?, dir, settings, clock, keys, network: self.network.clone() })
+    }
+
+    /// Reaches the consortium through `network`, in place of its validators.
+    #[must_use]
+    pub fn through(self, network: Arc<dyn Network>) -> Self {
+        Self { network: Some(network), ..self }
     }
 
     /// Takes the right to serve this home, which one process holds at a time.

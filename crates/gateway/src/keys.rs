@@ -11,6 +11,7 @@ use hearthgate_types::{Bytes, Problem};
 use crate::HomeError;
 
 pub(crate) const DIR: &str = "keys";
+const CONSORTIUM: &str = "consortium.key";
 const HEADER: &str = "hearthgate-key-v1";
 
 pub(crate) struct Keys {
@@ -22,13 +23,8 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub(crate) fn generate(home: &Path) -> Result<(), HomeError> {
-        // A receipt shows the log's name, so the name says nothing about the home.
-        let origin = format!("hearthgate/{:032x}", rand::random::<u128>());
-        for name in ["log.key", "ledger.key"] {
-            let secret = Bytes::<32>(rand::random());
-            create_file(&home.join(DIR).join(name), &format!("{HEADER} {origin} {secret}\n"), 0o600)?;
-        }
-        Ok(())
+        let origin = new_origin();
+        ["log.key", "ledger.key"].iter().try_for_each(|name| create_key(&home.join(DIR).join(name), &origin))
     }
 
     pub(crate) fn load(home: &Path) -> Result<Self, HomeError> {
@@ -36,6 +32,25 @@ impl Keys {
         let (_, ledger) = read_key(&home.join(DIR).join("ledger.key"))?;
         Ok(Self { log: LogKey::new(&origin, &secret)?, ledger: SigningKey::from_bytes(&ledger) })
     }
+}
+
+/// A receipt shows its log's name, so the name says nothing about the home.
+pub(crate) fn new_origin() -> String {
+    format!("hearthgate/{:032x}", rand::random::<u128>())
+}
+
+/// Makes the key that speaks to a consortium, unless it is there. It shares nothing with the home's other keys.
+pub(crate) fn make_consortium(home: &Path) -> Result<(), HomeError> {
+    let path = home.join(DIR).join(CONSORTIUM);
+    if path.exists() { Ok(()) } else { create_key(&path, "consortium") }
+}
+
+pub(crate) fn consortium(home: &Path) -> Result<SigningKey, HomeError> {
+    Ok(SigningKey::from_bytes(&read_key(&home.join(DIR).join(CONSORTIUM))?.1))
+}
+
+fn create_key(path: &Path, origin: &str) -> Result<(), HomeError> {
+    Ok(create_file(path, &format!("{HEADER} {origin} {}\n", Bytes::<32>(rand::random())), 0o600)?)
 }
 
 fn read_key(path: &Path) -> Result<(String, [u8; 32]), HomeError> {

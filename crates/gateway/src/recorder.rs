@@ -75,6 +75,8 @@ pub(crate) struct Terms {
     pub(crate) release: Option<RecordIndex>,
     /// The nonce of a signed request. Only one job can use it, so the request counts at most once.
     pub(crate) nonce: Option<Nonce>,
+    /// Records for the shared log.
+    pub(crate) shared: Vec<String>,
 }
 
 struct Job {
@@ -176,6 +178,7 @@ fn append(writer: &mut Writer<'_>, job: &Job) -> Result<Result<RecordIndex, Unre
     if let Some(command) = &job.terms.park {
         writer.park(first, command)?;
     }
+    job.terms.shared.iter().try_for_each(|record| writer.share(record))?;
     for leaf in &job.leaves {
         writer.append(leaf)?;
     }

@@ -62,6 +62,11 @@ impl Gateway {
         self.note(command.index(), Event::Sent, id, about(command));
     }
 
+    /// Notes that an allowed command was not sent, and why there was no need.
+    pub fn command_needless(&self, command: &Recorded<Allowed>, cause: &str) {
+        self.note(command.index(), Event::Needless, cause, about(command));
+    }
+
     /// Notes that an allowed command did not reach its back end.
     pub fn command_failed(&self, command: &Recorded<Allowed>, cause: &str) {
         self.awaited.change(|devices| command.intents.iter().for_each(|intent| _ = devices.remove(&intent.device)));

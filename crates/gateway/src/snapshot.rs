@@ -19,6 +19,7 @@ use smol_str::SmolStr;
 use tokio::sync::watch;
 
 use crate::caller::Caller;
+use crate::consortium::Seat;
 use crate::counts::Counts;
 use crate::live::Live;
 use crate::model::Judge;
@@ -32,13 +33,15 @@ pub struct Snapshot {
     pub(crate) engine: Engine,
     /// Kept only while a rule reads them.
     pub(crate) counts: Option<Counts>,
+    /// The home's place in a consortium. Only a gateway's snapshots have it.
+    pub(crate) seat: Option<Arc<Seat>>,
     pub(crate) judge: Arc<Judge>,
     bindings: Arc<BTreeMap<DeviceId, Binding>>,
     tokens: FxHashMap<Credential, Arc<Caller>>,
     holders: BTreeMap<SmolStr, Holder>,
     pub(crate) trust: Trust,
     resources: Vec<(String, Resource)>,
-    zone: TimeZone,
+    pub(crate) zone: TimeZone,
     /// `context.home` for one second and one generation of live facts.
     home: ArcSwapOption<((i64, u64), Arc<Object>)>,
 }
@@ -78,6 +81,7 @@ impl Snapshot {
             state: at,
             engine: engine.with_passes(passes::all(&state)?),
             counts: None,
+            seat: None,
             judge: old.map(|old| old.judge.clone()).unwrap_or_default(),
             bindings,
             tokens: tokens.chain(holders.iter().flat_map(Caller::certified)).collect(),
@@ -94,7 +98,8 @@ impl Snapshot {
     fn for_deciding(home: &Home, reader: &Reader, old: Option<&Self>) -> Result<Self, HomeError> {
         let snapshot = Self::load(home, reader, reader.head()?.state, old)?;
         let counted = snapshot.engine.rules().reads_any(&Facts::COUNTS.map(|(key, _)| key));
-        Ok(Self { counts: counted.then(|| Counts::load(reader, home.clock().now())).transpose()?, ..snapshot })
+        let seat = Seat::load(home, &reader.state_at(snapshot.state), old.and_then(|old| old.seat.as_deref()))?;
+        Ok(Self { seat, counts: counted.then(|| Counts::load(reader, home.clock().now())).transpose()?, ..snapshot })
     }
 
     pub(crate) fn identify(

@@ -115,7 +115,7 @@ permit (principal in Role::"aggregator", action == Action::"read", resource)
 when { ["meter", "inverter", "battery", "charger"].contains(resource.kind) };
 
 @id("aggregator-battery")
-@reason("An aggregator can steer the battery while its charge is known, and dim large loads to 4.2 kW on a grid signal")
+@reason("An aggregator can steer the battery while its charge is known, and dim large loads to 4.2 kW on a grid signal or order")
 permit (principal in Role::"aggregator", action == Action::"setPower", resource)
 when { resource.kind == "battery" && context.home has socPct };
 
@@ -123,6 +123,12 @@ when { resource.kind == "battery" && context.home has socPct };
 permit (principal in Role::"aggregator", action == Action::"setPower", resource)
 when { ["charger", "hvac"].contains(resource.kind) }
 when { context.home has gridSignal && context.home.gridSignal == "dim" && context.powerW >= 4200 };
+
+// An order has come through the consortium, for a device that the owner shares with it.
+@id("aggregator-orders")
+permit (principal in Role::"aggregator", action == Action::"setPower", resource)
+when { ["charger", "hvac"].contains(resource.kind) }
+when { context.auth.factors.contains("order") && context.powerW >= 4200 };
 
 @id("agent")
 @reason("An agent can work only the devices that it was given, and cannot configure them")

@@ -78,6 +78,9 @@ pub struct Decision<'a> {
     /// The model that scored it, and what was odd.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Scored>,
+    /// The consortium's part in it, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Shared>,
     /// The held command that this decides again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<RecordIndex>,
@@ -87,6 +90,30 @@ pub struct Decision<'a> {
     /// Whether the guard refused it for a cause of its own, without asking the policy.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub barred: bool,
+}
+
+/// The consortium's part in a request that the home's own policy allowed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shared {
+    /// Who evaluated the shared policy.
+    pub route: Route,
+    /// Why it did not take the fast route.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<SmolStr>,
+}
+
+/// How a shared request was decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    /// By the gateway, on its replica.
+    Fast,
+    /// By the validators.
+    Full,
+    /// It was refused because the validators gave no verdict.
+    Unanswered,
+    /// It was refused without asking them.
+    Unsent,
 }
 
 /// What followed on a decision.
@@ -110,6 +137,8 @@ pub enum Event {
     Sent,
     /// The command could not be handed to the device's back end.
     Failed,
+    /// The command was not sent, because it would have changed nothing for the better.
+    Needless,
     /// The device reported its state.
     State,
     /// A held command was approved.

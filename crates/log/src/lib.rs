@@ -10,7 +10,7 @@ mod visit;
 
 pub use account::AccountEvent;
 pub use checkpoint::{Checkpoint, LogKey, PublicKey};
-pub use entry::{Body, Change, Decision, Entry, Erasure, Event, Flood, Leaf, Report, Search};
+pub use entry::{Body, Change, Decision, Entry, Erasure, Event, Flood, Leaf, Report, Route, Search, Shared};
 pub use filter::{Filter, Heading, Tag};
 pub use receipt::Receipt;
 pub use tlog_tiles::Hash;

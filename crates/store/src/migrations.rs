@@ -68,6 +68,18 @@ const STEPS: &[&str] = &["
     CREATE INDEX kept_by_owner ON kept (owner, key);
     CREATE INDEX kept_by_expiry ON kept (expires) WHERE expires IS NOT NULL;
 
+    CREATE TABLE shared (
+        n INTEGER PRIMARY KEY,
+        record TEXT NOT NULL
+    ) STRICT;
+
+    CREATE TABLE shared_tree (
+        level INTEGER NOT NULL,
+        n INTEGER NOT NULL,
+        hash BLOB NOT NULL,
+        PRIMARY KEY (level, n)
+    ) STRICT, WITHOUT ROWID;
+
     CREATE TABLE holds (
         record INTEGER PRIMARY KEY,
         command TEXT NOT NULL

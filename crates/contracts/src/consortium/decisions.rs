@@ -2,6 +2,7 @@
 //!
 //! Someone from outside a home needs a `permit`. The household needs none, so for it only a `forbid` counts.
 
+use std::fmt;
 use std::sync::Arc;
 
 use hearthgate_types::{Bytes, DeviceId, EntityId, Facts, Json, Object, Party, Request, Watts};
@@ -79,6 +80,15 @@ impl Ask {
     }
 }
 
+impl fmt::Display for Ask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.by.as_deref().unwrap_or("the household"), self.action, self.device)?;
+        self.context.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))?;
+        self.facts.iter().try_for_each(|(name, value)| write!(f, " home.{name}={value}"))?;
+        self.order.iter().try_for_each(|order| write!(f, " (order {order})"))
+    }
+}
+
 impl Judge {
     /// Whether a rule reads an attribute, a value or a fact of this name. No other leaves a home.
     pub fn names(&self, name: &str) -> bool {
@@ -86,9 +96,8 @@ impl Judge {
     }
 
     /// The facts of a home that the rules read.
-    pub fn facts_named(&self) -> Vec<SmolStr> {
-        let declared = self.engine.rules().schema().map(|schema| schema.facts("home")).unwrap_or_default();
-        declared.into_iter().filter(|name| self.names(name)).collect()
+    pub fn facts_named(&self) -> &[SmolStr] {
+        &self.facts
     }
 
     /// Whether the household's own request is any of the consortium's business.
@@ -127,7 +136,7 @@ impl Judge {
         resource.properties.insert("kind".into(), Json::Text(format_smolstr!("{}", device.kind)));
         resource.properties.extend(device.rating.map(|watts| ("ratedW".into(), Json::Int(watts.0))));
         let mut context = ask.context.clone();
-        context.insert(SHARED.into(), Json::Object(self.facts(time)));
+        context.insert(SHARED.into(), Json::Object(self.shared(time)));
         let request = Request { subject, action: ask.action.as_str().into(), resource, context };
         Ok(match self.engine.try_decide(&request, &Facts { home: Arc::new(ask.facts.clone()), ..Facts::default() }) {
             Ok(verdict) if verdict.allowed() || (ask.by.is_none() && verdict.rules.is_empty()) => None,

@@ -173,6 +173,13 @@ pub fn tasks(state: &dyn State, prefix: &str) -> Result<Vec<Task>, StateError> {
     tasks.map(|(key, bytes)| decode(&key, &bytes)).collect()
 }
 
+impl Conduct {
+    /// Why an order failed, if its gateway was stopped or refused to go on in the middle of it.
+    pub const INTERRUPTED: &str = "the gateway was interrupted, and may not have commanded the device";
+    /// Why an order failed, if it was allowed.
+    pub const UNDELIVERED: &str = "the device's back end did not take the command";
+}
+
 impl Task {
     /// What it asks of the device.
     pub fn intent(&self) -> Intent {

@@ -34,7 +34,7 @@ const JUDGES_KEPT: usize = 8;
 pub struct Parameters {
     /// The zone of the clock and the tariffs in `context.shared`.
     pub time_zone: SmolStr,
-    /// τ: the least confidence for the fast route.
+    /// τ: the least confidence for the fast route. Above 1, there is no fast route.
     pub confidence: f64,
     /// α: the share of a checkpoint's new records that an audit draws.
     pub audit_share: f64,
@@ -77,6 +77,8 @@ pub struct Judge {
     /// The revision.
     pub terms: Terms,
     pub(super) engine: Engine,
+    /// The facts of a home that the rules read.
+    pub(super) facts: Vec<SmolStr>,
     zone: TimeZone,
 }
 
@@ -104,8 +106,10 @@ impl Parameters {
     /// Refuses values that cannot work.
     pub fn check(&self) -> Result<(), Rejection> {
         self.zone()?;
+        if !(0.0..=2.0).contains(&self.confidence) {
+            return Err(refuse("confidence", "it must be from 0 to 1, or up to 2 to close the fast route"));
+        }
         for (name, share) in [
-            ("confidence", self.confidence),
             ("audit_share", self.audit_share),
             ("mismatch_share", self.mismatch_share),
             ("penalty", self.penalty),
@@ -152,7 +156,7 @@ impl Terms {
 
 impl Judge {
     /// `context.shared` at a time.
-    pub(super) fn facts(&self, time: Timestamp) -> Object {
+    pub(super) fn shared(&self, time: Timestamp) -> Object {
         resources::facts(&self.terms.resources, &time.to_zoned_datetime(self.zone.clone()))
     }
 }
@@ -179,7 +183,9 @@ impl Judges {
             Some((_, judge)) => judge.engine.clone(),
             None => Engine::new(Arc::new(Rules::load(&policies::files(&Under(state, COMMON), terms.policy)?)?), &[])?,
         };
-        let judge = Arc::new(Judge { zone: terms.parameters.zone()?, terms, engine });
+        let declared = engine.rules().schema().map(|schema| schema.facts("home")).unwrap_or_default();
+        let facts = declared.into_iter().filter(|name| engine.rules().reads_any(&[name])).collect();
+        let judge = Arc::new(Judge { zone: terms.parameters.zone()?, terms, engine, facts });
         kept.truncate(JUDGES_KEPT - 1);
         kept.insert(0, (bytes, judge.clone()));
         Ok(Some(judge))

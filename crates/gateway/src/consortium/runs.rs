@@ -1,0 +1,265 @@
+//! What the home has done about each outside order, and the evidence of it.
+//!
+//! A run is on disk before its command is decided, and a task with a run is never started again.
+//! So an order runs at most once, whatever crashes.
+
+use hearthgate_contracts::consortium::Call;
+use hearthgate_contracts::consortium::orders::{self, Conduct, OrderId, Report, Task};
+use hearthgate_contracts::membership::Cap;
+use hearthgate_log::{Body, Decision, Entry, Event, Filter, Route};
+use hearthgate_store::{Line, Reader, Scan, StoreError};
+use hearthgate_types::{DeviceId, EntityId, Intent, Json, RecordIndex, Watts};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
+use tokio::sync::watch;
+
+use super::replica::OWNER;
+use crate::{Credential, Gateway, Home, HomeError};
+
+const RUNS: &str = "consortium/run/";
+const EVIDENCE: &str = "consortium/evidence/";
+/// Runs and their evidence are kept this long.
+const KEPT: SignedDuration = SignedDuration::from_hours(400 * 24);
+/// The search for a device's last setting looks at so many of its records.
+const RECORDS_SEARCHED: usize = 2000;
+
+/// An order that the consortium has proved, as a caller.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outside {
+    /// The home's user for the order's member.
+    pub(crate) subject: EntityId,
+    pub(crate) order: OrderId,
+    /// Who signed it.
+    pub(crate) by: SmolStr,
+    /// The device and the action that were ordered. With none, this sets a device back after a limit.
+    pub(crate) task: Option<(DeviceId, SmolStr)>,
+    pub(crate) expires: Timestamp,
+}
+
+/// The home's work on one task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    /// The task, as the consortium last had it.
+    pub task: Task,
+    /// How far the home has got.
+    pub progress: Progress,
+    /// When it got there.
+    pub since: Timestamp,
+    /// The record in the home's log.
+    pub record: Option<RecordIndex>,
+    /// What a limit's device was set to before.
+    pub before: Option<Watts>,
+    /// Whether the evidence shows the task as it is here.
+    pub evidenced: bool,
+}
+
+/// How far a run has got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    /// Its command is being decided and sent.
+    Started,
+    /// It waits for someone in the home to approve it.
+    Held,
+    /// It is over.
+    Ended(Conduct),
+}
+
+impl Outside {
+    pub(crate) fn name(&self) -> SmolStr {
+        caller_name(&self.order)
+    }
+}
+
+impl Run {
+    /// Every run, newest first.
+    pub fn all(reader: &Reader) -> Result<Vec<Self>, StoreError> {
+        let rows = reader.kept_under(RUNS, Some(OWNER))?.into_iter();
+        let mut all = rows.map(|(key, text)| Self::parse(&key, &text)).collect::<Result<Vec<_>, _>>()?;
+        all.sort_by_key(|run| std::cmp::Reverse(run.task.sent.time));
+        Ok(all)
+    }
+
+    /// How it stands, in words.
+    pub fn status(&self) -> String {
+        match &self.progress {
+            Progress::Started => "under way".into(),
+            Progress::Held => "waits for approval".into(),
+            Progress::Ended(conduct) if self.task.lifted.is_some() => format!("{conduct}, then lifted"),
+            Progress::Ended(conduct) => conduct.to_string(),
+        }
+    }
+
+    /// An order's name can be used again once the consortium has dropped it, but its hash cannot.
+    fn key(task: &Task) -> String {
+        format!("{RUNS}{}/{}", task.sent.hash, task.target.1)
+    }
+
+    fn parse(key: &str, text: &str) -> Result<Self, StoreError> {
+        serde_json::from_str(text).map_err(|error| StoreError::Damaged(format!("{key} is unreadable: {error}")))
+    }
+}
+
+impl Home {
+    /// The evidence file of an order, if the consortium has confirmed what the home reported.
+    pub fn evidence(&self, task: &Task) -> Result<Option<String>, HomeError> {
+        Ok(self.reader().kept(&format!("{EVIDENCE}{}", task.sent.hash))?)
+    }
+}
+
+impl Gateway {
+    /// Wakes when the consortium has news for this home, for as long as this membership lasts.
+    pub async fn consortium_news(&self) -> Option<watch::Receiver<()>> {
+        Some(self.seat().await?.peer.changed.subscribe())
+    }
+
+    /// The home's tasks as the consortium has them, oldest first, each with the home's run.
+    pub async fn tasks(&self) -> Result<Vec<(Task, Option<Run>)>, String> {
+        let Some(replica) = self.seat().await.and_then(|seat| seat.peer.replica()) else { return Ok(Vec::new()) };
+        self.in_home(move |home| {
+            let mut tasks = replica.tasks()?;
+            tasks.sort_by_key(|task| task.sent.time);
+            let with_run = |task: Task| {
+                let key = Run::key(&task);
+                Ok((task, home.reader().kept(&key)?.map(|text| Run::parse(&key, &text)).transpose()?))
+            };
+            tasks.into_iter().map(with_run).collect()
+        })
+        .await
+    }
+
+    /// The limits that orders have put on devices.
+    pub async fn caps(&self) -> Vec<Cap> {
+        self.seat().await.map(|seat| seat.caps.clone()).unwrap_or_default()
+    }
+
+    /// The caller for an order, if the home has a user for its member.
+    pub async fn order_credential(
+        &self,
+        order: &OrderId,
+        by: &SmolStr,
+        intent: Option<Intent>,
+        expires: Timestamp,
+    ) -> Option<Credential> {
+        let seat = self.seat().await?;
+        let user = |name: &SmolStr| seat.outsiders.iter().filter(|(_, it)| *it == name).map(|(user, _)| user).min();
+        let subject = user(by).or_else(|| user(&order.member))?.clone();
+        let task = intent.map(|intent| (intent.device, intent.order.action().into()));
+        Some(Credential::Order(Box::new(Outside { subject, order: order.clone(), by: by.clone(), task, expires })))
+    }
+
+    /// Writes a run to disk.
+    pub async fn save_run(&self, run: &Run) -> Result<(), String> {
+        let (key, text) = (Run::key(&run.task), serde_json::to_string(run).map_err(|error| error.to_string())?);
+        self.keep_for_order(&run.task, key, text).await
+    }
+
+    /// Lets a task be started again. Nothing of it may have been allowed.
+    pub async fn forget_run(&self, run: &Run) -> Result<(), String> {
+        let key = Run::key(&run.task);
+        self.in_home(move |home| Ok(home.store.write(&home.keys.log, |writer| writer.discard(&key))?)).await
+    }
+
+    /// Tells the consortium what became of a task.
+    pub async fn report_task(&self, report: Report) -> Result<(), String> {
+        let Some(seat) = self.seat().await else { return Ok(()) };
+        seat.peer.link.tell(&Call::Report(report)).await?;
+        self.refresh_replica().await
+    }
+
+    /// Keeps the proof of an order's tasks in this home, as they now stand.
+    pub async fn keep_evidence(&self, task: &Task) -> Result<(), String> {
+        let Some(seat) = self.seat().await else { return Ok(()) };
+        let prefix = [orders::tasks_prefix(&task.target.0, &task.sent.id)];
+        let Some(proof) = seat.peer.link.network.read(&prefix).await?.proof else { return Ok(()) };
+        self.keep_for_order(task, format!("{EVIDENCE}{}", task.sent.hash), proof.to_string()).await
+    }
+
+    /// Whether this record is of a request that the consortium did not answer.
+    pub async fn went_unanswered(&self, record: RecordIndex) -> Result<bool, String> {
+        self.in_home(move |home| match Entry::parse(&home.entry(record)?)?.body {
+            Body::Decision(decision) => Ok(decision.shared.is_some_and(|shared| shared.route == Route::Unanswered)),
+            _ => Ok(false),
+        })
+        .await
+    }
+
+    /// The power that a device was last allowed to be set to, whether an order did that, and the device's rating.
+    pub async fn last_power(&self, device: &DeviceId) -> Result<(Option<(Watts, bool)>, Option<Watts>), String> {
+        let rating = self.seat().await.and_then(|seat| seat.devices.get(device)?.rating);
+        let filter = Filter { about: vec![device.entity()], ..Filter::default() };
+        self.in_home(move |home| {
+            let (mut last, mut left) = (None, RECORDS_SEARCHED);
+            each_body(home, &Scan { filter, first: 0, newest_first: true }, |_, _, body| {
+                if let Body::Decision(Decision { decision: true, request, caller, .. }) = body
+                    && let Some(watts) = request.context.get("powerW").and_then(Json::as_f64)
+                {
+                    last = Some((Watts(watts as i64), caller.starts_with("order:")));
+                }
+                left -= 1;
+                last.is_none() && left > 0
+            })?;
+            Ok((last, rating))
+        })
+        .await
+    }
+
+    /// How a held task ended, by the log, and when. There is nothing until the log says.
+    pub async fn end_of_hold(&self, run: &Run) -> Result<Option<(Conduct, Timestamp)>, String> {
+        let Some(hold) = run.record else { return Ok(None) };
+        let (caller, device) = (caller_name(&run.task.sent.id), run.task.target.1.entity());
+        let scan =
+            Scan { filter: Filter { about: vec![device], ..Filter::default() }, first: hold.0, newest_first: false };
+        self.in_home(move |home| {
+            let (mut end, mut sent) = (None, None);
+            each_body(home, &scan, |index, time, body| {
+                let refused = |reason: &str| Conduct::Refused(reason.into());
+                let conduct = match body {
+                    Body::Decision(it) if it.hold == Some(hold) && it.caller == caller => {
+                        sent = sent.or(it.decision.then_some(index));
+                        it.reason.as_deref().map_or(Conduct::CarriedOut, refused)
+                    }
+                    Body::Report(it) => match it.event {
+                        Event::Approved if it.record == hold => Conduct::Failed(Conduct::INTERRUPTED.into()),
+                        Event::Rejected if it.record == hold => refused("it was not approved in the home"),
+                        Event::Expired if it.record == hold => refused("nobody in the home approved it in time"),
+                        Event::Failed if Some(it.record) == sent => Conduct::Failed(Conduct::UNDELIVERED.into()),
+                        _ => return true,
+                    },
+                    _ => return true,
+                };
+                end = Some((conduct, time));
+                true
+            })?;
+            Ok(end)
+        })
+        .await
+    }
+
+    async fn keep_for_order(&self, task: &Task, key: String, text: String) -> Result<(), String> {
+        let expires = task.sent.time.checked_add(KEPT).ok();
+        self.in_home(move |home| {
+            Ok(home.store.write(&home.keys.log, |writer| writer.keep(&key, OWNER, expires, &text))?)
+        })
+        .await
+    }
+}
+
+fn caller_name(order: &OrderId) -> SmolStr {
+    format_smolstr!("order:{order}")
+}
+
+fn each_body(
+    home: &Home,
+    scan: &Scan,
+    mut visit: impl FnMut(RecordIndex, Timestamp, Body<'_>) -> bool,
+) -> Result<(), StoreError> {
+    home.reader().scan(scan, |index, line| {
+        let Line::Entry(bytes) = line else { return Ok(true) };
+        let entry = Entry::parse(bytes)?;
+        Ok(visit(index, entry.time, entry.body))
+    })
+}
