@@ -131,19 +131,9 @@ impl Command {
 
 impl Things {
     fn amend(self, share: bool, place: &Place, home: &mut Home, out: &mut Out) -> anyhow::Result<()> {
-        let mut membership = membership::get(&home.reader().state()?)?.ok_or_else(membership::not_joined)?;
-        let devices = self.devices.iter().map(|name| DeviceId::from(name.as_str()));
-        if share {
-            membership.devices.extend(devices);
-            membership.facts.extend(self.facts);
-        } else {
-            let unshared = devices.filter(|device| !membership.devices.remove(device)).map(|device| device.0);
-            if let Some(name) = unshared.chain(self.facts.into_iter().filter(|it| !membership.facts.remove(it))).next()
-            {
-                bail!("{name}: it is not shared\n  hint: see `hearthgate consortium status`");
-            }
-        }
-        place.commit(home, Change::Join(Box::new(membership)), out)?;
+        let devices: Vec<_> = self.devices.iter().map(|name| DeviceId::from(name.as_str())).collect();
+        let change = membership::amended(&home.reader().state()?, share, &devices, &self.facts)?;
+        place.commit(home, change, out)?;
         tell_of_devices(home)
     }
 }

@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use crate::consortium::homes::DEVICES;
 use crate::consortium::orders::OrderId;
 use crate::state::{list, read};
-use crate::{Effects, Rejection, State, StateError, entities};
+use crate::{Change, Effects, Rejection, State, StateError, entities};
 
 /// Where the membership is kept.
 pub const KEY: &str = "membership";
@@ -64,6 +64,21 @@ pub fn get(state: &dyn State) -> Result<Option<Membership>, StateError> {
 /// The limits that hold, and those that have ended and whose devices are not yet set back.
 pub fn caps(state: &dyn State) -> Result<Vec<Cap>, StateError> {
     Ok(list(state, CAPS)?.into_iter().map(|(_, cap)| cap).collect())
+}
+
+/// The change that starts to share these devices and facts, or stops.
+pub fn amended(state: &dyn State, share: bool, devices: &[DeviceId], facts: &[SmolStr]) -> Result<Change, Rejection> {
+    let mut membership = get(state)?.ok_or_else(not_joined)?;
+    if share {
+        membership.devices.extend(devices.iter().cloned());
+        membership.facts.extend(facts.iter().cloned());
+    } else {
+        let unshared = devices.iter().filter(|device| !membership.devices.remove(device)).map(|device| &device.0);
+        if let Some(name) = unshared.chain(facts.iter().filter(|fact| !membership.facts.remove(*fact))).next() {
+            return Err(Problem::new(name, "it is not shared").hint("see `hearthgate consortium status`").into());
+        }
+    }
+    Ok(Change::Join(Box::new(membership)))
 }
 
 pub(crate) fn set(state: &dyn State, new: &Membership, out: &mut Effects) -> Result<(), Rejection> {

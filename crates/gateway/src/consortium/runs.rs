@@ -52,6 +52,8 @@ pub struct Run {
     pub record: Option<RecordIndex>,
     /// What a limit's device was set to before.
     pub before: Option<Watts>,
+    /// The power that the device reported before.
+    pub drawn: Option<Watts>,
     /// Whether the evidence shows the task as it is here.
     pub evidenced: bool,
 }
