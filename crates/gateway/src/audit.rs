@@ -49,6 +49,7 @@ impl Home {
             return damaged("the registries or policies were changed outside the log".into());
         }
         self.store.read(|reader| reader.signed_tree(&reader.head()?, key))?;
+        self.store.read(Reader::check_summaries)?;
         Ok(Audit { checkpoint, removed: walk.removed })
     }
 }

@@ -69,6 +69,29 @@ impl Heading {
     }
 }
 
+/// What an entry counts as in a chart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// A decided request.
+    Decision(Outcome),
+    /// A completed sign-in.
+    SignIn,
+}
+
+impl Mark {
+    /// Reads only the first bytes of an entry.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let marks: [(&[u8], _); 4] = [
+            (br#"decision","decision":true"#, Self::Decision(Outcome::Allow)),
+            (br#"decision","decision":false,"outcome":"hold""#, Self::Decision(Outcome::Hold)),
+            (br#"decision","decision":false"#, Self::Decision(Outcome::Deny)),
+            (br#"account","event":"signedIn""#, Self::SignIn),
+        ];
+        let kind = bytes.strip_prefix(br#"{"v":1,"kind":""#)?;
+        marks.into_iter().find(|(start, _)| kind.starts_with(start)).map(|(_, mark)| mark)
+    }
+}
+
 /// Conditions that an entry must all meet. The default has none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {

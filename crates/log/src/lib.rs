@@ -11,7 +11,7 @@ mod visit;
 pub use account::AccountEvent;
 pub use checkpoint::{Checkpoint, LogKey, PublicKey};
 pub use entry::{Body, Change, Decision, Entry, Erasure, Event, Flood, Leaf, Report, Route, Search, Shared};
-pub use filter::{Filter, Heading, Tag};
+pub use filter::{Filter, Heading, Mark, Tag};
 pub use receipt::Receipt;
 pub use tlog_tiles::Hash;
 pub use tree::{Frontier, Subtrees, check_consistency, check_inclusion, leaf_hash, prove_consistency, prove_inclusion};

@@ -97,6 +97,11 @@ impl Block {
             && entry.tags().all(|tag| self.tags.binary_search(&tag).is_ok())
     }
 
+    /// The earliest and the latest time of its entries.
+    pub(crate) fn seconds(&self) -> [i64; 2] {
+        [self.earliest, self.latest]
+    }
+
     pub(crate) fn push(&mut self, leaf: &Leaf) {
         self.leaves.push(leaf.hash);
         self.push_line(&leaf.bytes);

@@ -1,10 +1,13 @@
 //! Reads entries and proofs.
 
+use std::ops::Range;
+
 use hearthgate_log::{Filter, Hash, Heading, PublicKey, Receipt, Subtrees, prove_inclusion};
 use hearthgate_types::RecordIndex;
 use rusqlite::{OptionalExtension, params};
 
 use crate::block::{self, COLUMNS, TILE, TILE_LEVEL};
+use crate::summaries::{Stretch, Wanted};
 use crate::{Block, Line, Reader, StoreError};
 
 /// Which entries a scan visits, and in what order.
@@ -49,8 +52,20 @@ impl Reader {
     pub fn scan<E: From<StoreError>>(
         &self,
         scan: &Scan,
-        mut visit: impl FnMut(RecordIndex, Line<'_>) -> Result<bool, E>,
+        visit: impl FnMut(RecordIndex, Line<'_>) -> Result<bool, E>,
     ) -> Result<(), E> {
+        self.scan_part(scan, u64::MAX, usize::MAX, visit).map(drop)
+    }
+
+    /// As [`Reader::scan`], for the entries before `end`. It also stops once it has opened blocks that hold `budget`
+    /// entries, and gives the range that is left to look at.
+    pub fn scan_part<E: From<StoreError>>(
+        &self,
+        scan: &Scan,
+        end: u64,
+        mut budget: usize,
+        mut visit: impl FnMut(RecordIndex, Line<'_>) -> Result<bool, E>,
+    ) -> Result<Range<u64>, E> {
         let filter = &scan.filter;
         let needles = filter.needles();
         let needles: Vec<_> = needles.iter().map(memchr::memmem::Finder::new).collect();
@@ -61,48 +76,67 @@ impl Reader {
                 .map_err(|it| StoreError::bad_entry(index.0, it)),
             _ => Ok(false),
         };
-        let mut left = scan.first..self.head()?.size;
-        while let Some(block) = self.next_block(scan, &left)? {
+        let since = filter.since.map_or(i64::MIN, |time| time.as_second());
+        let wanted =
+            Wanted { tags: filter.tags(), since, until: filter.until.map_or(i64::MAX, |time| time.as_second()) };
+        let mut left = scan.first..self.head()?.size.min(end);
+        while let Some(block) = self.next_block(scan, &wanted, &mut left)? {
+            if budget == 0 {
+                break;
+            }
+            budget = budget.saturating_sub(block.leaves().len());
             let mut lines: Vec<_> = block.lines().filter(|(index, _)| left.contains(&index.0)).collect();
             if scan.newest_first {
                 lines.reverse();
-                left.end = block.first;
-            } else {
-                left.start = block.end();
             }
             for (index, line) in lines {
                 if matches(index, line)? && !visit(index, line)? {
-                    return Ok(());
+                    scan.pass(&mut left, index.0..index.0 + 1);
+                    return Ok(left);
                 }
             }
+            scan.pass(&mut left, block.first..block.end());
         }
-        Ok(())
+        Ok(left)
     }
 
-    /// The nearest block in `left` whose tags and times allow a match.
-    fn next_block(&self, scan: &Scan, left: &std::ops::Range<u64>) -> Result<Option<Block>, StoreError> {
-        if left.is_empty() {
-            return Ok(None);
-        }
-        let Scan { filter, newest_first, .. } = scan;
-        if *filter == Filter::default() {
-            return self.block(if *newest_first { left.end - 1 } else { left.start }).map(Some);
-        }
-        let order = if *newest_first { "DESC" } else { "ASC" };
-        let mut query = self.connection.prepare_cached(&format!(
-            "SELECT first, tags FROM blocks WHERE first >= ?1 - ?1 % {TILE} AND first < ?2 AND first + count > ?1
-             AND latest >= ?3 AND earliest <= ?4 ORDER BY first {order}"
-        ))?;
-        let since = filter.since.map_or(i64::MIN, |time| time.as_second());
-        let until = filter.until.map_or(i64::MAX, |time| time.as_second());
-        let (wanted, mut rows) = (filter.tags(), query.query(params![left.start, left.end, since, until])?);
-        while let Some(row) = rows.next()? {
-            let tags = row.get_ref(1)?.as_blob().unwrap_or_default().as_chunks().0;
-            if wanted.iter().all(|tag| tags.binary_search(&tag.0).is_ok()) {
-                return self.block(row.get(0)?).map(Some);
+    /// The nearest block in `left` whose tags and times allow a match. What is ruled out on the way leaves `left`.
+    fn next_block(&self, scan: &Scan, wanted: &Wanted, left: &mut Range<u64>) -> Result<Option<Block>, StoreError> {
+        let edge = |range: &Range<u64>| if scan.newest_first { range.end - 1 } else { range.start };
+        'left: while !left.is_empty() {
+            let at = edge(left);
+            if scan.filter == Filter::default() {
+                return self.block(at).map(Some);
             }
+            // A stretch is asked once, as the scan enters it.
+            for stretch in Stretch::around(at).rev().filter(|stretch| edge(&stretch.entries()) == at) {
+                if self.rules_out(stretch, wanted)? {
+                    scan.pass(left, stretch.entries());
+                    continue 'left;
+                }
+            }
+            let near = Stretch::around(at).next().map_or(left.clone(), Stretch::entries);
+            let order = if scan.newest_first { "DESC" } else { "ASC" };
+            let mut query = self.connection.prepare_cached(&format!(
+                "SELECT earliest, latest, tags, first FROM blocks
+                 WHERE first >= ?1 - ?1 % {TILE} AND first < ?2 AND first + count > ?1 ORDER BY first {order}"
+            ))?;
+            let mut rows = query.query(params![left.start.max(near.start), left.end.min(near.end)])?;
+            while let Some(row) = rows.next()? {
+                if wanted.may_be_in(row)? {
+                    return self.block(row.get(3)?).map(Some);
+                }
+            }
+            scan.pass(left, near);
         }
         Ok(None)
+    }
+}
+
+impl Scan {
+    /// Moves past the entries that have been dealt with.
+    fn pass(&self, left: &mut Range<u64>, done: Range<u64>) {
+        if self.newest_first { left.end = done.start } else { left.start = done.end }
     }
 }
 

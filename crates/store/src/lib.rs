@@ -12,6 +12,8 @@ mod nonces;
 mod shared;
 mod state;
 mod store;
+mod summaries;
+mod tallies;
 mod writer;
 
 use std::io;
@@ -24,6 +26,7 @@ pub use nonces::Nonce;
 pub use shared::SharedLog;
 pub use state::StateAt;
 pub use store::{Bell, Head, Reader, Store};
+pub use tallies::Tally;
 pub use writer::Writer;
 
 /// Why the store cannot do what it was asked.

@@ -29,6 +29,23 @@ const STEPS: &[&str] = &["
         root BLOB NOT NULL
     ) STRICT;
 
+    CREATE TABLE summaries (
+        level INTEGER NOT NULL,
+        n INTEGER NOT NULL,
+        earliest INTEGER NOT NULL,
+        latest INTEGER NOT NULL,
+        tags BLOB NOT NULL,
+        PRIMARY KEY (level, n)
+    ) STRICT;
+
+    CREATE TABLE tallies (
+        quarter INTEGER PRIMARY KEY,
+        allowed INTEGER NOT NULL,
+        held INTEGER NOT NULL,
+        refused INTEGER NOT NULL,
+        sign_ins INTEGER NOT NULL
+    ) STRICT;
+
     CREATE TABLE subtrees (
         level INTEGER NOT NULL,
         n INTEGER NOT NULL,

@@ -31,6 +31,13 @@ impl Reader {
         Ok(self.connection.prepare_cached(query)?.exists(params![prefix, a.min(b).0, a.max(b).0])?)
     }
 
+    /// The last change that removed a key.
+    pub fn last_removal(&self, key: &str) -> Result<Option<RecordIndex>, StoreError> {
+        let mut query =
+            self.connection.prepare_cached("SELECT max(since) FROM state WHERE key = ? AND value IS NULL")?;
+        Ok(query.query_row([key], |row| row.get::<_, Option<u64>>(0))?.map(RecordIndex))
+    }
+
     /// The digest of every version of every key, worked out afresh.
     pub fn ledger_digest(&self) -> Result<Bytes<32>, StoreError> {
         let mut query = self.connection.prepare("SELECT since, key, value FROM state ORDER BY since, key")?;

@@ -1,6 +1,6 @@
 //! The inside of a write transaction.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hearthgate_contracts::Writes;
 use hearthgate_log::{Frontier, Leaf, LogKey, PublicKey, leaf_hash};
@@ -8,6 +8,7 @@ use hearthgate_types::{Bytes, RecordIndex};
 use rusqlite::params;
 
 use crate::block::{COLUMNS, TILE, TILE_LEVEL};
+use crate::summaries::Stretch;
 use crate::{Block, Head, Line, Reader, StoreError, state};
 
 /// Changes the state and the log. Nothing shows until the transaction commits.
@@ -19,6 +20,8 @@ pub struct Writer<'a> {
     tree: Frontier,
     /// The entries appended and not yet saved.
     open: Block,
+    /// The stretches whose summaries are to be written.
+    touched: BTreeSet<Stretch>,
 }
 
 impl<'a> Writer<'a> {
@@ -31,7 +34,15 @@ impl<'a> Writer<'a> {
             Some(tree) if tree.size() > head.size => return Err(StoreError::Damaged("it has become shorter".into())),
             _ => reader.signed_tree(&head, key.public())?,
         };
-        Ok(Self { reader, state: head.state, ledger: head.ledger, open: Block::new(head.size), before: head, tree })
+        Ok(Self {
+            reader,
+            state: head.state,
+            ledger: head.ledger,
+            open: Block::new(head.size),
+            before: head,
+            tree,
+            touched: BTreeSet::new(),
+        })
     }
 
     /// The database as it was before this transaction's entries.
@@ -120,7 +131,11 @@ impl<'a> Writer<'a> {
                 return Err(StoreError::bad_entry(index.0, "it was changed after it was written"));
             }
         }
-        block.without(self.next_index(), doomed)?.save(&self.reader.connection)
+        let mut kept = block.without(self.next_index(), doomed)?;
+        self.reader.add_to_tallies(block, -1)?;
+        self.reader.add_to_tallies(&kept, 1)?;
+        self.touched.extend(Stretch::around(block.first));
+        kept.save(&self.reader.connection)
     }
 
     /// Notes how far retention has got, so that it need not look at those entries again.
@@ -135,6 +150,7 @@ impl<'a> Writer<'a> {
             self.open.root = self.tree.root();
             self.open.save(&self.reader.connection)?;
         }
+        self.reader.summarise(&self.touched, self.tree.size())?;
         if self.tree.size() != self.before.size {
             let mut update = self
                 .reader
@@ -159,6 +175,8 @@ impl<'a> Writer<'a> {
         }
         connection.prepare_cached("DELETE FROM blocks WHERE first >= ?")?.execute([first])?;
         tile.root = self.tree.root();
+        self.reader.add_to_tallies(&tile, 1)?;
+        self.touched.extend(Stretch::around(first));
         tile.save(connection)
     }
 }
