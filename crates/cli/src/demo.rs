@@ -1,85 +1,85 @@
 //! `hearthgate demo`: the real gateway, over a simulated home.
 
+mod stage;
+
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hearthgate_contracts::certificates::Scope;
-use hearthgate_devices::Dispatcher;
-use hearthgate_gateway::{Authority, Clock, Credential, Gateway, Home, records};
+use hearthgate_devices::{Dispatcher, Ending};
+use hearthgate_gateway::{Authority, Clock, Gateway, Home, records};
 use hearthgate_http::Server;
-use hearthgate_sim::{Simulation, household};
+use hearthgate_sim::{AGGREGATOR, CHILD, GUEST, OWNER, Simulation, Step};
+use hearthgate_types::EntityId;
+use jiff::ToSpan;
 use jiff::tz::TimeZone;
-use jiff::{ToSpan, civil};
 use tracing::Level;
 
+use self::stage::{BY, Stage};
 use crate::output::Out;
 use crate::serve;
 
-const BY: &str = "simulation";
-const REQUEST: &str = r#"{"subject":{"type":"User","id":"child"},"action":{"name":"unlock"},"resource":{"type":"Device","id":"front-door"}}"#;
+const REQUEST: &str =
+    r#"{"subject":{"type":"User","id":"Mia"},"action":{"name":"open"},"resource":{"type":"Device","id":"Blinds"}}"#;
+const HISTORY_DAYS: i32 = 21;
+/// The sensors report this often,
+const TICK: Duration = Duration::from_secs(2);
+/// and after this many reports someone gives a command.
+const TICKS: usize = 8;
 
 #[derive(clap::Args)]
 pub(crate) struct Demo {
-    /// The API's address [default: a free port on loopback]
+    /// The address of the console and the API [default: a free port on loopback]
     #[arg(long, value_name = "ADDR", value_parser = serve::address)]
     listen: Option<SocketAddr>,
-    /// The same seed gives the same requests
+    /// The same seed gives the same history
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Stop after this many requests [default: at Ctrl-C]
+    /// Stop after this many live requests [default: at Ctrl-C]
     #[arg(long, value_name = "COUNT")]
     requests: Option<usize>,
 }
 
 impl Demo {
     pub(crate) fn run(self, out: &mut Out) -> anyhow::Result<()> {
-        serve::log_to_stderr(Level::WARN);
+        serve::log_to_stderr(Level::ERROR);
         let folder = tempfile::Builder::new().prefix("hearthgate-demo-").tempdir()?;
-        let zone = TimeZone::system().iana_name().unwrap_or("UTC").to_owned();
-        let yesterday = Clock::system().now().in_tz(&zone)?.yesterday()?;
-        let start = yesterday.with().time(civil::time(12, 0, 0, 0)).build()?;
-        let mut home = Home::init(folder.path(), &zone, true, BY, Clock::simulated(start.timestamp()))?;
-        for change in household(start.timestamp()) {
-            home.commit(BY, change)?;
-        }
-        let expires = start.checked_add(100.years())?.timestamp();
-        let (token, _) =
-            home.create_token(BY, "demo", [Scope::Decide, Scope::Audit, Scope::Metrics].into(), None, expires)?;
-        let gateway = Arc::new(Gateway::start(&home)?);
+        let now = Clock::system().now().in_tz(TimeZone::system().iana_name().unwrap_or("UTC"))?;
+        let start = now.checked_sub(HISTORY_DAYS.days())?.start_of_day()?;
+        let (mut stage, mut home) = Stage::build(folder.path(), &start, &now)?;
+        let (scopes, expires) = ([Scope::Decide, Scope::Audit, Scope::Metrics], now.checked_add(1.year())?.timestamp());
+        let (token, _) = home.create_token(BY, "demo", scopes.into(), None, expires)?;
+        let (_lease, gateway) = (home.lease()?, Arc::new(Gateway::start(&home)?));
+        let dispatcher = Arc::new(Dispatcher::simulated(gateway, stage.simulator.clone()));
+        let roles = [("Owner", OWNER), ("Child", CHILD), ("Guest", GUEST), ("Aggregator", AGGREGATOR)];
+        let demo = hearthgate_console::Demo::new(roles.map(|(label, name)| (label, EntityId::user(name))).into());
 
         serve::runtime()?.block_on(async {
             let stop = serve::stop_signal()?;
-            let server = Server::bind(
-                &home,
-                Arc::new(Dispatcher::new(gateway.clone(), None, None)),
-                self.listen.unwrap_or(([127, 0, 0, 1], 0).into()),
-            )
-            .await?;
-            let hints = hints(&home, server.url(), &token);
+            let (address, path) = (self.listen.unwrap_or(([127, 0, 0, 1], 0).into()), demo.path());
+            let server = Server::bind(&home, dispatcher.clone(), address, Some(demo)).await?;
             writeln!(
                 out,
-                "hearthgate is guarding a simulated home. The people and the time are made up; the decisions are real."
+                "hearthgate is guarding a simulated home. Its people and devices are made up; the decisions are real."
             )?;
-            let simulation = Simulation::new(self.seed, start).take(self.requests.unwrap_or(usize::MAX));
-            let credential = Credential::token(token.as_bytes());
+            out.flush()?;
+            let mut simulation = Simulation::new(self.seed, start);
+            stage.catch_up(&mut simulation, &now, &dispatcher, server.accounts()).await?;
+            let hints = hints(&home, server.url(), &path, &token);
             let play = async {
-                for (number, step) in simulation.enumerate() {
-                    if number % 30 == 0 {
+                for tick in 0..self.requests.unwrap_or(usize::MAX).saturating_mul(TICKS) {
+                    if tick.is_multiple_of(20 * TICKS) {
                         writeln!(out, "{hints}")?;
                     }
-                    home.clock().set(step.time.timestamp());
-                    for signal in step.signals {
-                        home.commit(BY, signal)?;
-                    }
-                    for verdict in gateway.decide(&credential, &[&step.request], None).await? {
-                        let summary = records::decision(&step.request, &verdict.rules, verdict.reason.as_deref());
-                        let time = step.time.strftime("%a %H:%M");
-                        writeln!(out, "{time}  record {:<4} {:<5}  {summary}", verdict.index().0, verdict.outcome)?;
+                    match simulation.step_at(home.local_now()).filter(|_| tick.is_multiple_of(TICKS)) {
+                        Some(step) => writeln!(out, "{}", line(&step, stage.play(&step, &dispatcher).await?))?,
+                        None => stage.feel(&home.local_now(), &dispatcher),
                     }
                     out.flush()?;
-                    tokio::time::sleep(Duration::from_millis(if number < 10 { 100 } else { 1500 })).await;
+                    // A run with an end is for a script, which does not watch.
+                    tokio::time::sleep(if self.requests.is_some() { TICK / 100 } else { TICK }).await;
                 }
                 anyhow::Ok(())
             };
@@ -87,6 +87,7 @@ impl Demo {
             let end = async {
                 tokio::select! {
                     result = play => played = result,
+                    () = serve::keep_tidy(&dispatcher) => {}
                     () = stop => {}
                 }
             };
@@ -102,7 +103,19 @@ impl Demo {
     }
 }
 
-fn hints(home: &Home, url: &str, token: &str) -> String {
+fn line(step: &Step, ending: Ending) -> String {
+    let (record, outcome, reason) = match ending {
+        Ending::Done { record, .. } | Ending::Rejected { record } => (Some(record), "allow", None),
+        Ending::Failed { record, reason } => (Some(record), "allow", Some(reason)),
+        Ending::Held { record, reason, .. } => (Some(record), "hold", Some(reason)),
+        Ending::Refused { record, reason } => (record, "deny", Some(reason)),
+    };
+    let summary = records::decision(&step.intent.request(step.subject.clone()), &[], reason.as_deref());
+    let record = record.map_or("none".into(), |record| record.to_string());
+    format!("{}  record {record:<4} {outcome:<5}  {summary}", step.time.strftime("%H:%M:%S"))
+}
+
+fn hints(home: &Home, url: &str, path: &str, token: &str) -> String {
     let quoted = |path: &std::path::Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
     let trust = if url.starts_with("https") {
         format!(" --cacert {}", quoted(&Authority::certificate_path(home.dir())))
@@ -112,10 +125,10 @@ fn hints(home: &Home, url: &str, token: &str) -> String {
     let url = url.replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:");
     let program = std::env::current_exe().map_or("hearthgate".into(), |path| quoted(&path));
     format!(
-        "\nAsk it yourself, from another terminal:\n\n\
+        "\nOpen the console:\n\n{url}{path}\n\nOr ask it yourself, from another terminal:\n\n\
          curl -s{trust} {url}/access/v1/evaluation -H 'Authorization: Bearer {token}' -H 'Content-Type: application/json' -d '{REQUEST}'\n\n\
          Then ask why, or try `log search` and `log receipt`. Ctrl-C ends the demo.\n\n\
-         {program} --dir {} explain child unlock front-door\n",
+         {program} --dir {} explain Mia open Blinds\n",
         quoted(home.dir()),
     )
 }

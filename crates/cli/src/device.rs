@@ -96,11 +96,7 @@ impl Command {
                 let name = DeviceId::from(name.as_str());
                 let (known, mut edit) = (entities::require(&state, &name.entity())?, options.edit(&name, removals));
                 if let Some(kind) = kind {
-                    for (key, value) in [("kind", kind.to_string().as_str()), ("criticality", kind.criticality())] {
-                        if known.attrs.contains_key(key) {
-                            edit.attrs.entry(key.into()).or_insert(value.into());
-                        }
-                    }
+                    devices::set_kind(&known, &mut edit, kind);
                 }
                 let old = devices::binding(&state, &name)?;
                 let known_kind = || known.attrs.get("kind")?.as_str()?.parse().ok();
@@ -129,7 +125,7 @@ impl Command {
 impl Options {
     fn edit(self, name: &DeviceId, removals: Removals) -> Edit {
         let mut edit = self.details.edit(name.entity(), removals);
-        entity::move_to(&mut edit, "Room", self.room);
+        self.room.inspect(|room| edit.move_to(EntityId::ROOM, Some(room)));
         edit.attrs.extend(self.rated_w.map(|watts| ("ratedW".into(), i64::from(watts).into())));
         edit.attrs.extend(self.criticality.map(|class| ("criticality".into(), class.as_str().into())));
         edit

@@ -85,7 +85,7 @@ impl Command {
             Self::Export => return output::json(out, &entities::all(&state, None)?),
             Self::List { kind } => return list(&home, kind.as_deref(), out),
             Self::Show(Name { uid }) => return output::json(out, &entities::require(&state, &uid)?),
-            Self::Add { name, details } => Change::Add(new(details.edit(name.uid, Removals::default()))),
+            Self::Add { name, details } => Change::Add(details.edit(name.uid, Removals::default()).into()),
             Self::Set { name, details, removals } => Change::Edit(details.edit(name.uid, removals)),
             Self::Remove(Name { uid }) => return remove(place, &mut home, uid, out),
         };
@@ -103,19 +103,6 @@ impl Details {
             leave: removals.leave.into_iter().collect(),
             join: self.groups.into_iter().collect(),
         }
-    }
-}
-
-/// The entity that an edit makes out of nothing.
-pub(crate) fn new(edit: Edit) -> Entity {
-    Entity { attrs: edit.attrs, parents: edit.join, ..Entity::new(edit.uid) }
-}
-
-/// Makes `id` the entity's one group of type `kind`.
-pub(crate) fn move_to(edit: &mut Edit, kind: &str, id: Option<String>) {
-    if let Some(id) = id {
-        edit.leave_types.push(kind.into());
-        edit.join.insert(EntityId::new(kind, id));
     }
 }
 

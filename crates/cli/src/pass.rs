@@ -59,9 +59,7 @@ impl Grant {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let mut home = place.open()?;
         let subject = EntityId::from_typed(&self.user, EntityId::USER);
-        let taken = passes::all(&home.reader().state()?)?;
-        let mut numbered = (1..).map(|number| format!("{}-{number}", subject.id));
-        let name = self.name.or_else(|| numbered.find(|name| taken.iter().all(|pass| pass.name != *name)));
+        let numbered = passes::free_name(&home.reader().state()?, &subject)?;
         let limits = [
             ("setPower", "powerW", self.power_w),
             ("setLevel", "levelPct", self.level_pct),
@@ -71,7 +69,7 @@ impl Grant {
             range.map(|(min, max)| (action.into(), Limit { key: key.into(), min, max }))
         });
         let pass = Pass {
-            name: name.unwrap_or_default().into(),
+            name: self.name.map_or(numbered, Into::into),
             subject,
             actions: self.actions.iter().map(|action| action.trim().into()).collect(),
             devices: self.devices.iter().map(|device| device.trim().into()).collect(),

@@ -52,14 +52,16 @@ impl Serve {
         let gateway = Arc::new(Gateway::start(&home)?);
         runtime()?.block_on(async {
             let stop = stop_signal()?;
-            let dispatcher = Arc::new(control::link(&home, gateway.clone(), mqtt.upstream.as_deref()).await?);
+            let dispatcher = control::link(&home, gateway.clone(), mqtt.upstream.as_deref()).await?;
+            let dispatcher = Arc::new(dispatcher.beside_guard(mqtt.clone()));
             let control = Control::bind(&home, &lease)?;
             let guard = match dispatcher.broker() {
                 Some(broker) if !mqtt.listen.is_empty() => Some(Guard::bind(&home, broker, mqtt.clone()).await?),
                 _ => None,
             };
             let server =
-                Server::bind(&home, dispatcher.clone(), self.listen.unwrap_or(home.settings().http.listen)).await?;
+                Server::bind(&home, dispatcher.clone(), self.listen.unwrap_or(home.settings().http.listen), None)
+                    .await?;
             tracing::info!(url = server.url(), log = home.public_key().origin(), "serving");
             writeln!(out, "listening on {}", server.url())?;
             for address in guard.iter().flat_map(Guard::addresses) {
@@ -125,7 +127,7 @@ impl Serve {
     }
 }
 
-async fn keep_tidy(dispatcher: &Dispatcher) {
+pub(crate) async fn keep_tidy(dispatcher: &Dispatcher) {
     loop {
         sleep(TIDY_TIME).await;
         // The recorder logs a failure of the disk.

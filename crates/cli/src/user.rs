@@ -59,7 +59,7 @@ impl Command {
     pub(crate) fn run(self, place: &Place, out: &mut Out) -> anyhow::Result<()> {
         let mut home = place.open()?;
         let change = match self {
-            Self::Add { name, options } => Change::Add(entity::new(options.edit(&home, name, Removals::default())?)),
+            Self::Add { name, options } => Change::Add(options.edit(&home, name, Removals::default())?.into()),
             Self::Set { name, options, removals } => Change::Edit(options.edit(&home, name, removals)?),
             Self::List => return entity::list(&home, Some(EntityId::USER), out),
             Self::Show { name } => {
@@ -85,10 +85,9 @@ impl Command {
 impl Options {
     fn edit(self, home: &Home, name: String, removals: Removals) -> anyhow::Result<Edit> {
         let mut edit = self.details.edit(EntityId::user(name), removals);
-        entity::move_to(&mut edit, EntityId::ROLE, self.role);
+        self.role.inspect(|role| edit.move_to(EntityId::ROLE, Some(role)));
         if let Some(until) = self.until {
-            let until = when(home, "--until", &until, Direction::Future)?.end;
-            edit.attrs.insert("until".into(), format!("{until:.0}").as_str().into());
+            edit.end_at(Some(when(home, "--until", &until, Direction::Future)?.end));
         }
         edit.attrs.extend(self.suspended.map(|suspended| ("suspended".into(), suspended.into())));
         Ok(edit)

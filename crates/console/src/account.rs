@@ -3,11 +3,14 @@
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use hearthgate_gateway::{AccountError, Amendment, Profile, Session, SessionId, Shown};
+use hearthgate_identity::Proof;
 use hearthgate_types::Hours;
 use maud::{Markup, html};
 
-use crate::layout::{Page, Reply, button, describe, form, local, new_password, passkey_button};
-use crate::parts::qr;
+use crate::icons::Icon;
+use crate::layout::{Page, Reply, button, form, new_password, passkey_button, session_row, unknown_form};
+use crate::parts::{Row, Tone, badge, empty, qr};
+use crate::times::local;
 use crate::visit::Visit;
 
 const HERE: &str = "/account";
@@ -64,7 +67,7 @@ async fn act(visit: &Visit, session: &Session) -> Result<Shown, AccountError> {
             let parts = visit.field("hours").split([',', ';']).filter(|part| !part.trim().is_empty());
             Amendment::Hours(parts.map(str::parse).collect::<Result<_, _>>().map_err(AccountError::Wrong)?)
         }
-        _ => return Err(AccountError::Wrong("The form asks for nothing that this page does.".into())),
+        _ => return Err(unknown_form()),
     };
     visit.accounts.amend(session, amendment).await
 }
@@ -79,18 +82,22 @@ async fn show(visit: &Visit, result: Result<Shown, AccountError>) -> Reply {
 async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> Reply {
     let session = visit.session().await?;
     let page = Page::new("Your account", problem).signed_in(visit, &session).await?;
+    let page = page.lead(format!("Signed in as {}.", session.user.id));
     match shown {
+        _ if session.proof()? == Proof::PassLink => page.show(html! {
+            section { (empty(Icon::TICKET, "You are here on a pass", "It needs no account. Its link lets you in until it ends.")) }
+        }),
         Shown::Done(news) | Shown::Renewed(news, _) => {
             let profile = visit.accounts.profile(&session).await?;
             Page { news: news.into(), ..page }.show(html! {
-                p { "Signed in as " strong #user { (session.user.id) } "." }
-                (factors(visit, &profile))
-                (sessions(visit, &session, &profile))
-                (settings(visit, &profile))
+                div .columns {
+                    div { (factors(visit, &profile)) (sessions(visit, &session, &profile)) }
+                    div { (settings(visit, &profile)) }
+                }
             })
         }
         Shown::Totp(key, url) => Page { title: "Add an authenticator app".into(), ..page }.show(html! {
-            section {
+            section .slim {
                 p { "Scan this with the app, or type the key into it." }
                 (qr(&url, "The key, as a QR code"))
                 p { code #key { (key) } }
@@ -101,10 +108,10 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
             }
         }),
         Shown::RecoveryCodes(codes) => Page { title: "Your recovery codes".into(), ..page }.show(html! {
-            section {
+            section .slim {
                 p { "Keep these away from your phone. Each stands in for a second factor once. They are not shown again." }
                 ul #codes { @for code in codes { li { code { (code) } } } }
-                a href=(HERE) { "I have saved them" }
+                a .button href=(HERE) { "I have saved them" }
             }
         }),
     }
@@ -119,19 +126,16 @@ fn factors(visit: &Visit, profile: &Profile) -> Markup {
             }
             ul .rows {
                 @for (id, name, origin, added) in &profile.passkeys {
-                    li {
-                        div { "Passkey, made in " (name) br; small { "For " (origin) " · " (local(visit, *added)) } }
-                        (button(visit, HERE, "Remove passkey", &[("do", "remove-passkey"), ("id", id)]))
-                    }
+                    (Row::new(Icon::KEY, Tone::Good, format!("Passkey, made in {name}"))
+                        .detail(format!("For {origin} · {}", local(visit, *added)))
+                        .end(button(visit, HERE, "Remove passkey", &[("do", "remove-passkey"), ("id", id)])))
                 }
                 @if profile.totp {
-                    li { div { "Authenticator app" } (button(visit, HERE, "Remove app", &[("do", "remove-totp")])) }
+                    (Row::new(Icon::SHIELD, Tone::Good, "Authenticator app").end(button(visit, HERE, "Remove app", &[("do", "remove-totp")])))
                 }
                 @if profile.second_factor {
-                    li {
-                        div { (profile.recovery_codes) " recovery codes left" }
-                        (button(visit, HERE, "Make new recovery codes", &[("do", "recovery")]))
-                    }
+                    (Row::new(Icon::SCROLL, Tone::Plain, format!("{} recovery codes left", profile.recovery_codes))
+                        .end(button(visit, HERE, "Make new codes", &[("do", "recovery")])))
                 }
             }
             div .actions {
@@ -148,15 +152,14 @@ fn sessions(visit: &Visit, own: &Session, profile: &Profile) -> Markup {
             h2 { "Sessions" }
             ul .rows {
                 @for session in &profile.sessions {
-                    li {
-                        div { (describe(visit, session)) }
+                    (session_row(visit, session).end(html! {
                         @if session.id == own.id {
-                            small { "This one" }
+                            (badge(Tone::Good, "This one"))
                         } @else {
                             (button(visit, HERE, "End", &[("do", "end"), ("id", &session.id.0)]))
                             (button(visit, HERE, "Not me", &[("do", "disown"), ("id", &session.id.0)]))
                         }
-                    }
+                    }))
                 }
             }
         }

@@ -42,7 +42,7 @@ async fn next(visit: &Visit, notices: &mut broadcast::Receiver<Notice>) -> Resul
         match visit.accounts.admit_administrator(&session).await {
             _ if notice.user == session.user => return Ok(notice.to_string()),
             Ok(()) => return Ok(notice.to_string()),
-            Err(AccountError::Unconfirmed) => return Ok("There was an unusual sign-in. See People.".into()),
+            Err(AccountError::Unconfirmed) => return Ok("There was an unusual sign-in. See Approvals.".into()),
             Err(_) => {}
         }
     }

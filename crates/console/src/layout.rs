@@ -4,14 +4,15 @@ use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use hearthgate_gateway::{AccountError, Session};
-use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
 use crate::icons::Icon;
 use crate::navigation::Menu;
-use crate::parts::{Tone, notice};
+use crate::parts::{Row, Tone, notice};
 use crate::routes::ASSETS_VERSION;
+use crate::times::local;
 use crate::visit::Visit;
+use crate::{approvals, demo, words};
 
 const FAVICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24'%3E\
                        %3Cpath fill='%23c2500f' d='M2 11 12 2l10 9v11H2z'/%3E%3C/svg%3E";
@@ -66,7 +67,14 @@ impl Page {
     pub(crate) async fn signed_in(mut self, visit: &Visit, session: &Session) -> Result<Self, Failure> {
         let (owner, sign_out) =
             (visit.accounts.is_administrator(session).await?, button(visit, "/signout", "Sign out", &[]));
-        self.menu = Some(Menu { owner, path: visit.uri.path().into(), sign_out });
+        let banner = html! {
+            @if let Some(demo) = &visit.demo { (demo::banner(visit, demo, session)) }
+            @if owner && visit.dispatcher.is_observing() {
+                aside .banner.bad aria-label="Observe mode" { "Observe mode is on: what the rules refuse on MQTT still goes through." }
+            }
+        };
+        let waiting = approvals::count(visit, session).await?;
+        self.menu = Some(Menu { owner, path: visit.uri.path().into(), waiting, sign_out, banner });
         Ok(self)
     }
 
@@ -109,12 +117,13 @@ impl Page {
                         div .brand { (Icon::HEARTH) "hearthgate" }
                         @if let Some(menu) = &self.menu { (menu.render()) }
                     }
+                    @if let Some(menu) = &self.menu { (menu.banner) }
                     main #main {
                         @if let Some((to, name)) = self.back { a .back href=(to) { (Icon::BACK) (name) } }
                         h1 { (self.title) }
                         @if !self.lead.is_empty() { p .lead { (self.lead) } }
                         div .messages {
-                            p #problem .problem role="alert" { @if let Some(problem) = &self.problem { (problem) } }
+                            p #problem .problem role="alert" { @if let Some(problem) = &self.problem { (words::plain(&problem.to_string())) } }
                             p #news .news role="status" { (self.news) }
                         }
                         (content)
@@ -212,19 +221,18 @@ pub(crate) fn new_password() -> Markup {
     }
 }
 
-pub(crate) fn local(visit: &Visit, time: Timestamp) -> String {
-    visit.accounts.gateway().settings().time_zone.to_datetime(time).strftime("%a %-d %b, %H:%M").to_string()
+pub(crate) fn session_row(visit: &Visit, session: &Session) -> Row {
+    let (sighting, proof) = (&session.sighting, session.stage.proof());
+    let factors = proof.map_or("not finished".into(), |proof| words::factors(proof.factors()));
+    Row::new(Icon::KEY, Tone::Plain, format!("{} at {}", words::capital(&sighting.agent.to_string()), sighting.address))
+        .detail(html! {
+            (words::capital(&local(visit, sighting.time))) " · " (factors)
+            @for reason in &session.reasons { br; (reason) }
+        })
 }
 
-pub(crate) fn describe(visit: &Visit, session: &Session) -> Markup {
-    html! {
-        (session.sighting.agent) " at " (session.sighting.address) br;
-        small {
-            (local(visit, session.sighting.time)) " · "
-            (session.stage.proof().map_or("not finished".into(), |proof| proof.factors().join(" and ")))
-            @for reason in &session.reasons { br; (reason) }
-        }
-    }
+pub(crate) fn unknown_form() -> AccountError {
+    AccountError::Wrong("The form asks for nothing that this page does.".into())
 }
 
 fn hidden(visit: &Visit, fields: &[(&str, &str)]) -> Markup {

@@ -1,19 +1,33 @@
-//! The pages: signing in, one's own account, and other people's.
+//! The console: the pages on which a household sees and runs its home.
 //!
 //! They are rendered on the server, load nothing from other hosts, and hold no logic of their
-//! own: each calls [`Accounts`].
+//! own: each calls [`Accounts`], [`Household`] or the [`Dispatcher`].
 
 mod account;
+mod activity;
+mod approvals;
+mod charts;
+mod demo;
+mod devices;
 mod events;
+mod fields;
+mod health;
+mod home;
 mod icons;
 mod layout;
 mod navigation;
-#[expect(dead_code, reason = "some parts wait for their pages")]
+mod paging;
 mod parts;
 mod people;
+mod record;
 mod routes;
+mod rules;
+mod sentences;
 mod sign_in;
+mod tile;
+mod times;
 mod visit;
+mod words;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -23,8 +37,11 @@ use axum::http::HeaderValue;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::middleware::map_response;
 use axum::response::Response;
-use hearthgate_gateway::Accounts;
+use hearthgate_devices::Dispatcher;
+use hearthgate_gateway::{Accounts, Household};
 use tokio::sync::Semaphore;
+
+pub use crate::demo::Demo;
 
 /// The open event streams, over all sessions.
 const STREAMS: usize = 200;
@@ -41,19 +58,24 @@ pub struct Peer {
 #[derive(Clone)]
 struct Console {
     accounts: Arc<Accounts>,
+    household: Arc<Household>,
+    dispatcher: Arc<Dispatcher>,
+    demo: Option<Arc<Demo>>,
     streams: Arc<Semaphore>,
 }
 
 /// The pages' routes.
-pub fn router(accounts: Arc<Accounts>) -> Router {
+pub fn router(accounts: Arc<Accounts>, dispatcher: Arc<Dispatcher>, demo: Option<Demo>) -> Router {
+    let (household, demo) = (Arc::new(Household::new(accounts.clone())), demo.map(Arc::new));
     routes::all()
         .into_iter()
+        .chain(demo.iter().flat_map(|_| routes::of_the_demo()))
         .fold(Router::new(), |router, (path, handlers)| router.route(path, handlers))
         .layer(map_response(harden))
-        .with_state(Console { accounts, streams: Arc::new(Semaphore::new(STREAMS)) })
+        .with_state(Console { accounts, household, dispatcher, demo, streams: Arc::new(Semaphore::new(STREAMS)) })
 }
 
-/// The path of every route.
+/// The path of every route, but for the demo's own.
 pub fn paths() -> Vec<&'static str> {
     routes::all().into_iter().map(|(path, _)| path).collect()
 }

@@ -21,12 +21,16 @@ struct Section {
 enum Place {
     /// Everyone has it, and a phone has a tab for it.
     Tab,
+    /// Everyone has it.
+    Everyone,
     /// Only owners are offered it. The page itself must still check.
     Owners,
 }
 
 const SECTIONS: &[Section] = &[
-    Section { path: "/account", label: "Account", about: "", icon: Icon::PERSON, place: Place::Tab },
+    Section { path: "/", label: "My devices", about: "", icon: Icon::HEARTH, place: Place::Tab },
+    Section { path: "/activity", label: "Activity", about: "", icon: Icon::PULSE, place: Place::Tab },
+    Section { path: "/approvals", label: "Approvals", about: "", icon: Icon::APPROVALS, place: Place::Tab },
     Section {
         path: "/people",
         label: "People",
@@ -34,13 +38,45 @@ const SECTIONS: &[Section] = &[
         icon: Icon::PEOPLE,
         place: Place::Owners,
     },
+    Section {
+        path: "/devices",
+        label: "Devices",
+        about: "New devices, rooms and ratings",
+        icon: Icon::PLUG,
+        place: Place::Owners,
+    },
+    Section {
+        path: "/rules",
+        label: "Rules",
+        about: "What is allowed, and its history",
+        icon: Icon::SCROLL,
+        place: Place::Owners,
+    },
+    Section {
+        path: "/health",
+        label: "Health",
+        about: "The log, the links and the doctor",
+        icon: Icon::SHIELD,
+        place: Place::Owners,
+    },
+    Section {
+        path: "/account",
+        label: "Account",
+        about: "Password, passkeys and sessions",
+        icon: Icon::PERSON,
+        place: Place::Everyone,
+    },
 ];
 
 /// What the menu needs to know of whoever is signed in.
 pub(crate) struct Menu {
     pub(crate) owner: bool,
     pub(crate) path: String,
+    /// How many requests wait for their answer.
+    pub(crate) waiting: usize,
     pub(crate) sign_out: Markup,
+    /// What every page must say: that the home is simulated, or that the guard only observes.
+    pub(crate) banner: Markup,
 }
 
 impl Menu {
@@ -54,6 +90,9 @@ impl Menu {
                 @for section in SECTIONS.iter().filter(|section| self.owner || section.place != Place::Owners) {
                     a .wide[section.place != Place::Tab] href=(section.path) aria-current=[within(section).then_some("page")] {
                         (section.icon) span { (section.label) }
+                        @if section.path == "/approvals" {
+                            span #count .count data-echo { @if self.waiting > 0 { (self.waiting) span .unseen { " waiting" } } }
+                        }
                     }
                 }
                 a .narrow href="/more" aria-current=[(!in_a_tab).then_some("true")] { (Icon::MORE) span { "More" } }

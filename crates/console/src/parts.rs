@@ -118,6 +118,24 @@ pub(crate) fn field(label: &str, hint: &str, input: Markup) -> Markup {
     html! { label { (label) @if !hint.is_empty() { small { (hint) } } (input) } }
 }
 
+/// A list to pick from, of values with their labels.
+pub(crate) fn select<'a>(
+    name: &str,
+    options: impl IntoIterator<Item = (impl AsRef<str>, &'a str)>,
+    chosen: &str,
+) -> Markup {
+    html! {
+        select name=(name) {
+            @for (value, label) in options { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } }
+        }
+    }
+}
+
+/// What an input with this `list` suggests. Others can still be typed.
+pub(crate) fn suggestions<'a>(list: &str, all: impl Iterator<Item = &'a str>) -> Markup {
+    html! { datalist id=(list) { @for name in all.take(60) { option value=(name) {} } } }
+}
+
 /// A link or a secret, as a QR code.
 pub(crate) fn qr(text: &str, label: &str) -> Markup {
     let drawn = QrCode::new(text).map(|code| code.render::<svg::Color<'_>>().build()).unwrap_or_default();

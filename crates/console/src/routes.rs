@@ -3,11 +3,13 @@
 use std::sync::LazyLock;
 
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::response::Redirect;
 use axum::routing::{MethodRouter, get, post};
 use sha2::{Digest, Sha256};
 
-use crate::{Console, account, events, navigation, people, sign_in};
+use crate::{
+    Console, account, activity, approvals, demo, devices, events, health, home, navigation, people, record, rules,
+    sign_in,
+};
 
 const STYLE: &str = include_str!("../assets/style.css");
 const SCRIPT: &str = include_str!("../assets/pages.js");
@@ -18,20 +20,43 @@ pub(crate) static ASSETS_VERSION: LazyLock<String> =
 
 pub(crate) fn all() -> Vec<(&'static str, MethodRouter<Console>)> {
     vec![
-        ("/", get(|| async { Redirect::to("/account") })),
+        ("/", get(home::page).post(home::submit)),
         ("/style.css", asset("text/css; charset=utf-8", STYLE)),
         ("/pages.js", asset("text/javascript; charset=utf-8", SCRIPT)),
         ("/signin", get(sign_in::page).post(sign_in::submit)),
         ("/challenge", post(sign_in::challenge)),
         ("/confirm", get(sign_in::confirm_page).post(sign_in::confirm)),
         ("/join/{secret}", get(sign_in::join_page).post(sign_in::join)),
+        ("/pass/{secret}", get(sign_in::pass_page).post(sign_in::open_pass)),
         ("/signout", post(sign_in::sign_out)),
         ("/account", get(account::page).post(account::submit)),
         ("/account/challenge", post(account::challenge)),
         ("/events", get(events::stream)),
         ("/more", get(navigation::more)),
+        ("/activity", get(activity::page)),
+        ("/activity/export", get(activity::export)),
+        ("/activity/{record}", get(record::page)),
+        ("/activity/{record}/receipt", get(record::receipt)),
+        ("/approvals", get(approvals::page).post(approvals::submit)),
         ("/people", get(people::page).post(people::submit)),
+        ("/people/person", get(people::person::page).post(people::person::submit)),
+        ("/people/pass", get(people::passes::guest_page).post(people::passes::guest_submit)),
+        ("/people/agent", get(people::passes::agent_page).post(people::passes::agent_submit)),
+        ("/people/grid", get(people::grid::page)),
+        ("/devices", get(devices::page)),
+        ("/devices/device", get(devices::device::page).post(devices::device::submit)),
+        ("/devices/found", get(devices::adding::found_page).post(devices::adding::accept)),
+        ("/devices/new", get(devices::adding::new_page).post(devices::adding::add)),
+        ("/rules", get(rules::page)),
+        ("/rules/edit", get(rules::editor::page).post(rules::editor::submit)),
+        ("/rules/try", get(rules::trial::page)),
+        ("/rules/history", get(rules::history).post(rules::roll_back)),
+        ("/health", get(health::page).post(health::submit)),
     ]
+}
+
+pub(crate) fn of_the_demo() -> [(&'static str, MethodRouter<Console>); 2] {
+    [("/demo", post(demo::switch)), ("/demo/{secret}", get(demo::open))]
 }
 
 fn asset(content_type: &'static str, text: &'static str) -> MethodRouter<Console> {

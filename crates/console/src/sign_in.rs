@@ -2,14 +2,18 @@
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Redirect};
-use hearthgate_gateway::{AccountError, Evidence, Session};
+use hearthgate_gateway::{AccountError, Session};
 use hearthgate_identity::Stage;
 use maud::html;
 
 use crate::layout::{Page, Reply, button, form, new_password, passkey_button};
+use crate::parts::{Tone, notice};
 use crate::visit::Visit;
 
 pub(crate) async fn page(visit: Visit) -> Reply {
+    if visit.watched_session().await.is_ok() {
+        return Ok(Redirect::to("/").into_response());
+    }
     show(&visit, None)
 }
 
@@ -37,13 +41,8 @@ pub(crate) async fn confirm_page(visit: Visit) -> Reply {
 }
 
 pub(crate) async fn confirm(visit: Visit) -> Reply {
-    let (session, site) = (visit.any_session().await?, visit.site());
-    let evidence = match (visit.field("credential"), visit.field("password")) {
-        ("", "") => Evidence::Code(visit.field("code")),
-        ("", password) => Evidence::Password(password.into()),
-        _ => Evidence::Passkey(visit.passkey(site.as_ref().map_err(Clone::clone)?)),
-    };
-    match visit.accounts.confirm(&visit.visitor, &session, evidence).await {
+    let session = visit.any_session().await?;
+    match visit.confirm(&session).await {
         Ok(admitted) => Ok(visit.admit(admitted)),
         Err(refused @ AccountError::Forbidden(_)) => Err(refused.into()),
         Err(problem) => show_confirm(&visit, &session, Some(problem)).await,
@@ -55,12 +54,29 @@ pub(crate) async fn join_page(visit: Visit) -> Reply {
 }
 
 pub(crate) async fn join(visit: Visit) -> Reply {
-    match visit.accounts.join(&visit.visitor, secret(&visit), visit.field("name"), visit.field("password").into()).await
+    match visit.accounts.join(&visit.visitor, visit.secret(), visit.field("name"), visit.field("password").into()).await
     {
         Ok(admitted) => Ok(visit.admit(admitted)),
         Err(refused @ AccountError::Forbidden(_)) => Err(refused.into()),
         Err(problem) => show_join(&visit, Some(problem)).await,
     }
+}
+
+/// A messenger that previews the link must not sign in, so it takes a tap.
+pub(crate) async fn pass_page(visit: Visit) -> Reply {
+    let holder = visit.accounts.pass_holder(visit.secret()).await?;
+    Page::new(format!("Welcome, {}", holder.id), None).lead("You have a pass for some of this home’s devices.").show(
+        html! {
+            section {
+                (form(&visit, visit.uri.path(), &[], html! { button { "Open my devices" } }))
+                p { small { "Keep this link to yourself. It lets you in again until the pass ends." } }
+            }
+        },
+    )
+}
+
+pub(crate) async fn open_pass(visit: Visit) -> Reply {
+    Ok(visit.admit(visit.accounts.open_pass(&visit.visitor, visit.secret()).await?))
 }
 
 pub(crate) async fn sign_out(visit: Visit) -> Reply {
@@ -72,7 +88,13 @@ pub(crate) async fn sign_out(visit: Visit) -> Reply {
 }
 
 fn show(visit: &Visit, problem: Option<AccountError>) -> Reply {
+    let ended = visit.session_secret.is_some() && problem.is_none();
     Page::new("Sign in", problem).show(html! {
+        @if visit.demo.is_some() {
+            (notice(Tone::Accent, "This is a simulated home. Open the link that the demo printed to go back in."))
+        } @else if ended {
+            (notice(Tone::Plain, "Your session or your access has ended. If you have a pass, open its link again."))
+        }
         section {
             (form(visit, "/signin", &[], html! {
                 label { "Name" input name="name" value=(visit.field("name")) autocomplete="username" autocapitalize="none" required; }
@@ -102,7 +124,9 @@ async fn show_confirm(visit: &Visit, session: &Session, problem: Option<AccountE
     let (profile, next) = (visit.accounts.profile(session).await?, [("next", visit.next())]);
     Page::new("Confirm that it is you", problem).show(html! {
         section {
-            @if profile.totp || profile.recovery_codes > 0 {
+            @if visit.demo.is_some() {
+                (form(visit, "/confirm", &next, html! { p { "A real home would ask for your second factor here." } button { "Confirm" } }))
+            } @else if profile.totp || profile.recovery_codes > 0 {
                 (form(visit, "/confirm", &next, html! {
                     label {
                         "Code"
@@ -112,7 +136,7 @@ async fn show_confirm(visit: &Visit, session: &Session, problem: Option<AccountE
                     button { "Confirm" }
                 }))
             }
-            @if !profile.second_factor {
+            @if !profile.second_factor && visit.demo.is_none() {
                 (form(visit, "/confirm", &next, html! {
                     label { "Password" input type="password" name="password" autocomplete="current-password" required; }
                     button { "Confirm" }
@@ -127,7 +151,7 @@ async fn show_confirm(visit: &Visit, session: &Session, problem: Option<AccountE
 }
 
 async fn show_join(visit: &Visit, problem: Option<AccountError>) -> Reply {
-    let invited = visit.accounts.invitation(secret(visit)).await?.user;
+    let invited = visit.accounts.invitation(visit.secret()).await?.user;
     let name = invited
         .as_ref()
         .map_or(Some(visit.field("name")).filter(|name| !name.is_empty()).unwrap_or("owner"), |user| &user.id);
@@ -140,8 +164,4 @@ async fn show_join(visit: &Visit, problem: Option<AccountError>) -> Reply {
             }))
         }
     })
-}
-
-fn secret(visit: &Visit) -> &str {
-    visit.uri.path().rsplit('/').next().unwrap_or_default()
 }

@@ -10,16 +10,22 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
-use hearthgate_gateway::{AccountError, Accounts, Admitted, PasskeyAnswer, Session, SessionId, Visitor};
+use hearthgate_devices::Dispatcher;
+use hearthgate_gateway::{
+    AccountError, Accounts, Admitted, Evidence, Household, PasskeyAnswer, Session, SessionId, Visitor,
+};
 use hearthgate_identity::passkey::Site;
 use hearthgate_risk::Agent;
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use crate::layout::Failure;
-use crate::{Console, Peer};
+use crate::rules::editor;
+use crate::{Console, Demo, Peer, demo};
 
 const FORM_BYTES: usize = 32 * 1024;
+/// For the rule editor, and only from a browser that has a session.
+const RULES_FORM_BYTES: usize = 256 * 1024;
 const FORM_TIME: Duration = Duration::from_secs(10);
 /// One browser keeps a secret for at most this many accounts.
 const BROWSER_SECRETS: usize = 8;
@@ -28,13 +34,17 @@ const FORWARDED_FOR: &str = "x-forwarded-for";
 
 pub(crate) struct Visit {
     pub(crate) accounts: Arc<Accounts>,
+    pub(crate) household: Arc<Household>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    pub(crate) demo: Option<Arc<Demo>>,
     pub(crate) visitor: Visitor,
     /// The scheme, host and port that the browser uses.
     pub(crate) origin: String,
     pub(crate) uri: Uri,
     pub(crate) session_secret: Option<String>,
-    /// The form of a POST, or else the query.
-    fields: Vec<(String, String)>,
+    /// The form of a POST.
+    pub(crate) form: Vec<(String, String)>,
+    pub(crate) query: Vec<(String, String)>,
     /// Whether an open page asks by itself, to stay up to date.
     unattended: bool,
 }
@@ -81,39 +91,47 @@ impl FromRequest<Console> for Visit {
         let visitor =
             Visitor { address, local, agent: Agent::parse(header(USER_AGENT).unwrap_or_default()), browser_secrets };
 
-        let fields = if head.method == Method::POST {
+        let Console { accounts, household, dispatcher, demo, .. } = console.clone();
+        let (session_secret, uri) = (cookie("session"), head.uri.clone());
+        let query = serde_urlencoded::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
+        let (form, unattended) = (Vec::new(), head.method == Method::GET && headers.contains_key(UNATTENDED));
+        let mut visit = Self {
+            accounts,
+            household,
+            dispatcher,
+            demo,
+            visitor,
+            origin,
+            uri,
+            session_secret,
+            form,
+            query,
+            unattended,
+        };
+        if head.method == Method::POST {
             // Browsers set these themselves, and another site cannot. Something that sends neither is no browser.
             let from_here = match headers.get("sec-fetch-site") {
                 Some(site) => site == "same-origin",
-                None => header(ORIGIN).is_some_and(|sender| sender == origin),
+                None => header(ORIGIN).is_some_and(|sender| sender == visit.origin),
             };
             if !from_here {
                 return Err(forged("It was sent from another site."));
             }
-            let bytes = timeout(FORM_TIME, axum::body::to_bytes(body, FORM_BYTES)).await.ok().and_then(Result::ok);
-            serde_urlencoded::from_bytes(
-                &bytes.ok_or_else(|| AccountError::Wrong("The form is too large, or came too slowly.".into()))?,
-            )
-        } else {
-            serde_urlencoded::from_str(head.uri.query().unwrap_or_default())
-        };
-        let (accounts, session_secret, fields) =
-            (console.accounts.clone(), cookie("session"), fields.unwrap_or_default());
-        let unattended = head.method == Method::GET && headers.contains_key(UNATTENDED);
-        let visit = Self { accounts, visitor, origin, uri: head.uri, session_secret, fields, unattended };
-        if head.method == Method::POST && Sha256::digest(visit.field("csrf")) != Sha256::digest(visit.csrf()) {
-            return Err(forged("Its page is out of date. Go back, reload it and try again."));
+            let large = visit.uri.path() == editor::HERE && visit.watched_session().await.is_ok();
+            let read = axum::body::to_bytes(body, if large { RULES_FORM_BYTES } else { FORM_BYTES });
+            let bytes = timeout(FORM_TIME, read).await.ok().and_then(Result::ok);
+            let bytes =
+                bytes.ok_or_else(|| AccountError::Wrong("The form is too large, or came too slowly.".into()))?;
+            visit.form = serde_urlencoded::from_bytes(&bytes).unwrap_or_default();
+            if Sha256::digest(visit.field("csrf")) != Sha256::digest(visit.csrf()) {
+                return Err(forged("Its page is out of date. Go back, reload it and try again."));
+            }
         }
         Ok(visit)
     }
 }
 
 impl Visit {
-    /// A field, or nothing if it is absent.
-    pub(crate) fn field(&self, name: &str) -> &str {
-        self.fields.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
-    }
-
     /// What a form must carry to show that it came from a page of this session.
     pub(crate) fn csrf(&self) -> String {
         let token = |secret| format!("{:x}", Sha256::digest(format!("csrf {secret}")));
@@ -144,6 +162,18 @@ impl Visit {
 
     pub(crate) fn site(&self) -> Result<Site, AccountError> {
         Site::new(&self.origin).map_err(|why| AccountError::Wrong(why.into()))
+    }
+
+    /// Proves the factor that the form brings. The demo's people have none to give.
+    pub(crate) async fn confirm(&self, session: &Session) -> Result<Admitted, AccountError> {
+        let site = self.site();
+        let evidence = match (self.field("credential"), self.field("password")) {
+            _ if self.demo.is_some() && session.proof().is_ok() => return demo::sign_in(self, &session.user).await,
+            ("", "") => Evidence::Code(self.field("code")),
+            ("", password) => Evidence::Password(password.into()),
+            _ => Evidence::Passkey(self.passkey(site.as_ref().map_err(Clone::clone)?)),
+        };
+        self.accounts.confirm(&self.visitor, session, evidence).await
     }
 
     pub(crate) fn passkey<'a>(&'a self, site: &'a Site) -> PasskeyAnswer<'a> {

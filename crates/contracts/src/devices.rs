@@ -38,6 +38,15 @@ pub fn bindings(state: &dyn State) -> Result<Vec<(DeviceId, Binding)>, StateErro
     Ok(list(state, PREFIX)?.into_iter().map(|(name, binding)| (name.as_str().into(), binding)).collect())
 }
 
+/// Makes an edit give a device another kind, and that kind's criticality unless the edit names one.
+pub fn set_kind(known: &Entity, edit: &mut Edit, kind: DeviceKind) {
+    for (key, value) in [("kind", kind.to_string().as_str()), ("criticality", kind.criticality())] {
+        if known.attrs.contains_key(key) {
+            edit.attrs.entry(key.into()).or_insert(value.into());
+        }
+    }
+}
+
 pub(crate) fn add(state: &dyn State, devices: &[NewDevice], out: &mut Effects) -> Result<(), Rejection> {
     let schema = policies::schema(state)?;
     let mut added = Vec::new();

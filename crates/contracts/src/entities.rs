@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hearthgate_policy::{Entity, Registry};
 use hearthgate_types::{EntityId, Json, Object, Problem};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -28,6 +29,32 @@ pub struct Edit {
     pub join: BTreeSet<EntityId>,
 }
 
+impl Edit {
+    /// An edit that changes nothing yet.
+    pub fn new(uid: EntityId) -> Self {
+        Self { uid, attrs: Object::new(), leave_types: Vec::new(), leave: BTreeSet::new(), join: BTreeSet::new() }
+    }
+
+    /// Makes `id` the entity's one group of type `kind`, or leaves it in none.
+    pub fn move_to(&mut self, kind: &str, id: Option<&str>) {
+        self.leave_types.push(kind.into());
+        self.join.extend(id.map(|id| EntityId::new(kind, id)));
+    }
+
+    /// Sets when a user's access ends, or lets it last.
+    pub fn end_at(&mut self, until: Option<Timestamp>) {
+        self.attrs.insert("until".into(), until.map_or(Json::Null, |until| format!("{until:.0}").as_str().into()));
+    }
+}
+
+/// The entity that an edit makes out of nothing.
+impl From<Edit> for Entity {
+    fn from(mut edit: Edit) -> Self {
+        edit.attrs.retain(|_, value| *value != Json::Null);
+        Self { attrs: edit.attrs, parents: edit.join, ..Self::new(edit.uid) }
+    }
+}
+
 /// One entity.
 pub fn get(state: &dyn State, uid: &EntityId) -> Result<Option<Entity>, StateError> {
     read(state, &key(uid))
@@ -49,7 +76,8 @@ pub fn each(state: &dyn State) -> Result<impl Iterator<Item = Result<Entity, Sta
     Ok(state.scan(PREFIX)?.into_iter().map(|(key, bytes)| decode(&key, &bytes)))
 }
 
-pub(crate) fn key(uid: &EntityId) -> String {
+/// The key under which an entity is kept.
+pub fn key(uid: &EntityId) -> String {
     format!("{PREFIX}{}/{}", uid.kind, uid.id)
 }
 

@@ -3,6 +3,7 @@
 use hearthgate_policy::Pass;
 use hearthgate_types::{DeviceId, EntityId, Problem};
 use jiff::Timestamp;
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::state::{list, read};
 use crate::{Effects, Rejection, State, StateError, check_name, entities, policies};
@@ -12,6 +13,13 @@ pub(crate) const PREFIX: &str = "pass/";
 /// Every pass, ended ones too.
 pub fn all(state: &dyn State) -> Result<Vec<Pass>, StateError> {
     Ok(list(state, PREFIX)?.into_iter().map(|(_, pass)| pass).collect())
+}
+
+/// The holder's name with the first number that no pass has.
+pub fn free_name(state: &dyn State, holder: &EntityId) -> Result<SmolStr, StateError> {
+    let taken = all(state)?;
+    let mut numbered = (1..).map(|number| format_smolstr!("{}-{number}", holder.id));
+    Ok(numbered.find(|name| taken.iter().all(|pass| pass.name != *name)).unwrap_or_default())
 }
 
 pub(crate) fn grant(state: &dyn State, pass: &Pass, time: Timestamp, out: &mut Effects) -> Result<(), Rejection> {

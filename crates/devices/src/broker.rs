@@ -4,6 +4,7 @@ mod facts;
 mod link;
 mod logins;
 mod reports;
+mod states;
 mod upstream;
 mod view;
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use hearthgate_dialects::{Class, Directory};
 use hearthgate_gateway::{Allowed, Gateway, Recorded, Refusal};
-use hearthgate_types::{Intent, Order, Problems};
+use hearthgate_types::{DeviceId, Intent, Order, Problems};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
@@ -21,14 +22,20 @@ use tokio::time::timeout;
 use self::link::{Publication, Status};
 use self::logins::Logins;
 pub(crate) use self::reports::Reports;
+use self::states::States;
 pub(crate) use self::upstream::Upstream;
 pub(crate) use self::view::View;
 use self::view::Views;
+use crate::DeviceState;
 
 /// What the gateway's own topics start with.
 pub(crate) const OWN_TOPICS: &str = "hearthgate/";
 /// How long the broker gets to answer anything.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
+/// How long a device gets to tell its state,
+const READ_TIME: Duration = Duration::from_secs(3);
+/// and how often that is looked for.
+const READ_PAUSE: Duration = Duration::from_millis(100);
 /// Senders wait when this many messages are ahead of them.
 const QUEUE: usize = 256;
 
@@ -52,6 +59,9 @@ pub enum BrokerError {
     /// It did not answer. A message may have reached it all the same.
     #[error("the broker did not answer in time, and may or may not have the message")]
     Unanswered,
+    /// A device was asked for its state, and none came.
+    #[error("the device has not reported its state")]
+    Silent,
     /// The message would now do something that was not decided, as after a change to a group.
     #[error("the message would do more than was allowed, as the devices have changed since")]
     Changed,
@@ -79,6 +89,7 @@ pub(crate) struct Shared {
     pub(crate) upstream: Upstream,
     pub(crate) logins: Logins,
     pub(crate) reports: Reports,
+    states: States,
     views: Views,
     status: watch::Sender<Status>,
 }
@@ -91,6 +102,7 @@ impl Broker {
             upstream: Upstream::new(address),
             logins: Logins::default(),
             reports: Reports::default(),
+            states: States::default(),
             status: watch::Sender::new(Status::Connecting),
             gateway,
         });
@@ -111,6 +123,48 @@ impl Broker {
     /// Whether it is connected now.
     pub fn is_connected(&self) -> bool {
         self.shared.is_connected()
+    }
+
+    /// Why it is not connected, if it is not.
+    pub fn fault(&self) -> Option<String> {
+        match &*self.shared.status.borrow() {
+            Status::Ready => None,
+            Status::Connecting => Some("it is still connecting".into()),
+            Status::Down(error) => Some(error.to_string()),
+        }
+    }
+
+    /// What a device has reported since it was first looked at. The caller must be allowed `read`.
+    pub async fn state(&self, device: &DeviceId) -> Result<DeviceState, Refusal> {
+        let View { snapshot, directory, .. } = self.shared.view().await?;
+        let Some(binding) = snapshot.bindings().get(device) else { return Ok(DeviceState::default()) };
+        let (state, new) = self.shared.states.look(&directory, device, binding);
+        if new {
+            self.shared.reports.resubscribe();
+        }
+        Ok(state)
+    }
+
+    /// Asks a device for its state, if it takes such a query, and waits a moment for it to be known.
+    pub(crate) async fn read(
+        &self,
+        allowed: &Recorded<Allowed>,
+        device: &DeviceId,
+    ) -> Result<DeviceState, BrokerError> {
+        self.state(device).await?;
+        if let Ok(query) = self.directory().await?.spell(device, &Order::Read)
+            && query.intents.iter().all(|intent| allowed.intents.contains(intent))
+        {
+            self.send(&query.topic, query.payload.as_bytes()).await?;
+        }
+        for _ in 0..READ_TIME.as_millis() / READ_PAUSE.as_millis() {
+            tokio::time::sleep(READ_PAUSE).await;
+            match self.state(device).await? {
+                state if state == DeviceState::default() => {}
+                state => return Ok(state),
+            }
+        }
+        Err(BrokerError::Silent)
     }
 
     /// The registered devices now, with what Zigbee2MQTT has told of them.

@@ -3,20 +3,26 @@
 use std::sync::Arc;
 
 use hearthgate_dialects::Message;
+use hearthgate_gateway::settings::MqttSettings;
 use hearthgate_gateway::{Allowed, Approver, Command, Credential, Delivery, Gateway, Hold, Recorded, Refusal, Ruling};
-use hearthgate_types::{Dialect, Intent, Order, RecordIndex};
+use hearthgate_types::{DeviceId, Dialect, Intent, Order, RecordIndex};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Broker;
+use crate::doctor::Checkups;
 use crate::home_assistant::{HomeAssistant, Plan};
+use crate::{Broker, Simulator};
 
 /// Commands devices for callers that hold no credential of the broker's or of Home Assistant's.
 pub struct Dispatcher {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) broker: Option<Arc<Broker>>,
     pub(crate) home_assistant: Option<HomeAssistant>,
+    pub(crate) simulator: Option<Arc<Simulator>>,
+    /// The guard and the broker, as this process runs them.
+    pub(crate) mqtt: MqttSettings,
+    pub(crate) checkups: Checkups,
 }
 
 /// How a command ended.
@@ -68,6 +74,9 @@ enum Route<'a> {
     Relay(&'a Broker, &'a str, &'a [u8]),
     Call(&'a HomeAssistant, Plan),
     Read(Value),
+    /// Ask a device on MQTT for its state.
+    Ask(&'a Broker, DeviceId),
+    Simulate(&'a Simulator),
 }
 
 impl Route<'_> {
@@ -76,7 +85,7 @@ impl Route<'_> {
         match self {
             Self::Publish(_, message) => Some(&message.intents),
             Self::Call(_, plan) => Some(plan.intents()),
-            Self::Relay(..) | Self::Read(_) => None,
+            Self::Relay(..) | Self::Read(_) | Self::Ask(..) | Self::Simulate(_) => None,
         }
     }
 }
@@ -84,7 +93,19 @@ impl Route<'_> {
 impl Dispatcher {
     /// A dispatcher with the back ends that the home has.
     pub fn new(gateway: Arc<Gateway>, broker: Option<Arc<Broker>>, home_assistant: Option<HomeAssistant>) -> Self {
-        Self { gateway, broker, home_assistant }
+        let (mqtt, checkups) = (gateway.settings().mqtt.clone(), Checkups::default());
+        Self { gateway, broker, home_assistant, simulator: None, mqtt, checkups }
+    }
+
+    /// A dispatcher whose devices are all simulated.
+    pub fn simulated(gateway: Arc<Gateway>, simulator: Arc<Simulator>) -> Self {
+        Self { simulator: Some(simulator), ..Self::new(gateway, None, None) }
+    }
+
+    /// Notes how the guard is run, where options differ from the settings.
+    #[must_use]
+    pub fn beside_guard(self, mqtt: MqttSettings) -> Self {
+        Self { mqtt, ..self }
     }
 
     /// The gateway that decides.
@@ -139,13 +160,16 @@ impl Dispatcher {
     }
 
     async fn route(&self, Intent { device, order }: &Intent) -> Result<Route<'_>, String> {
+        if let Some(simulator) = &self.simulator {
+            return Ok(Route::Simulate(simulator));
+        }
         let snapshot = self.gateway.snapshot().await.map_err(|refusal| refusal.to_string())?;
         let binding = snapshot.bindings().get(device).ok_or_else(|| format!("the device {device} has no address"))?;
         if binding.dialect != Dialect::Homeassistant {
-            if *order == Order::Read {
-                return Err(format!("the state of {device} is on MQTT: subscribe to it through the guard"));
-            }
             let broker = self.linked_broker().await?;
+            if *order == Order::Read {
+                return Ok(Route::Ask(broker, device.clone()));
+            }
             let directory = broker.directory().await.map_err(|refusal| refusal.to_string())?;
             return Ok(Route::Publish(broker, directory.spell(device, order).map_err(|error| error.to_string())?));
         }
@@ -195,6 +219,10 @@ impl Dispatcher {
                 Err(failure) => Err(noted(failure.to_string())),
             },
             Ok(Route::Read(state)) => Ok(Some(state)),
+            Ok(Route::Ask(broker, device)) => {
+                broker.read(allowed, &device).await.map(|state| Some(json!(state))).map_err(|it| noted(it.to_string()))
+            }
+            Ok(Route::Simulate(simulator)) => Ok(simulator.carry_out(&self.gateway, allowed)),
             Err(cause) => Err(noted(cause)),
         };
         match sent {

@@ -1,5 +1,6 @@
 //! Checks that a running set-up protects the home. The findings are data, for any front end to show.
 
+mod checkup;
 mod ports;
 mod proof;
 
@@ -12,6 +13,8 @@ use hearthgate_gateway::{Gateway, Home, HomeError};
 use hearthgate_types::{Dialect, Object};
 use serde::Serialize;
 
+pub use self::checkup::Checkup;
+pub(crate) use self::checkup::Checkups;
 use crate::home_assistant::HomeAssistant;
 use crate::{Broker, BrokerError};
 

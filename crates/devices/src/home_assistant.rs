@@ -94,6 +94,11 @@ impl HomeAssistant {
         self.shared.queue().is_ok()
     }
 
+    /// Why the link is down, if it is.
+    pub fn fault(&self) -> Option<String> {
+        self.shared.queue().err().map(|failure| failure.to_string())
+    }
+
     /// The state of a device's entity. The caller must have been allowed `read`.
     pub fn state(&self, binding: &Binding) -> Result<Reading, Failure> {
         Ok(self.entities()?.require(&binding.topic).map_err(Failure::Unfit)?.reading())

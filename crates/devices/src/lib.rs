@@ -5,10 +5,18 @@ pub mod home_assistant;
 
 mod announce;
 mod broker;
+mod discovery;
 mod dispatch;
 mod guard;
+mod overview;
+mod simulator;
+mod state;
 mod wire;
 
 pub use broker::{Broker, BrokerError};
+pub use discovery::Announced;
 pub use dispatch::{Dispatcher, Ending};
 pub use guard::{Guard, GuardError};
+pub use overview::Link;
+pub use simulator::Simulator;
+pub use state::DeviceState;

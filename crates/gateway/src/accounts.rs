@@ -9,8 +9,10 @@ mod desk;
 mod factors;
 mod guesses;
 mod invitation;
+mod pass_link;
 mod session;
 mod sign_in;
+mod simulation;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -161,8 +163,12 @@ impl AccountError {
 }
 
 impl From<Refusal> for AccountError {
-    fn from(_: Refusal) -> Self {
-        Self::Unavailable
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Forbidden(cause) => Self::Forbidden(format!("That was refused: {cause}.")),
+            Refusal::Missing(cause) | Refusal::TooLarge(cause) => Self::Wrong(format!("That cannot be done: {cause}.")),
+            Refusal::Unknown(_) | Refusal::Unavailable => Self::Unavailable,
+        }
     }
 }
 

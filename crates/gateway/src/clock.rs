@@ -8,6 +8,8 @@ use hearthgate_log::Heading;
 use hearthgate_store::{Line, Reader, Scan, StoreError};
 use jiff::Timestamp;
 
+const RELEASED: i64 = i64::MIN;
+
 /// The system's clock, or one that a simulation sets.
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
@@ -42,6 +44,11 @@ impl Clock {
         }
     }
 
+    /// Lets a simulated clock follow the system's from now on.
+    pub fn release(&self) {
+        self.simulated.iter().for_each(|milliseconds| milliseconds.store(RELEASED, Ordering::Relaxed));
+    }
+
     pub(crate) fn is_simulated(&self) -> bool {
         self.simulated.is_some()
     }
@@ -50,7 +57,12 @@ impl Clock {
     pub fn now(&self) -> Timestamp {
         #[expect(clippy::disallowed_methods, reason = "this is the clock")]
         let system = || Timestamp::now().as_millisecond();
-        let mut milliseconds = self.simulated.as_ref().map_or_else(system, |set| set.load(Ordering::Relaxed));
+        let mut milliseconds = self
+            .simulated
+            .as_ref()
+            .map(|set| set.load(Ordering::Relaxed))
+            .filter(|&set| set != RELEASED)
+            .unwrap_or_else(system);
         if let Some(stand_in) = self.stand_in.filter(|it| milliseconds < it.founded.as_millisecond()) {
             milliseconds = stand_in.last_entry.as_millisecond() + stand_in.since.elapsed().as_millis() as i64;
         }

@@ -234,11 +234,21 @@ impl Attempt {
 
     /// Whether a request would be allowed. It is neither counted nor recorded.
     pub(crate) fn foresee(&self, request: &Request, facts: &Facts) -> bool {
+        self.preview(request, facts).allowed()
+    }
+
+    /// How a request would end. It is neither counted nor recorded.
+    pub(crate) fn preview(&self, request: &Request, facts: &Facts) -> Verdict {
         let mut facts = Cow::Borrowed(facts);
         if let Some(counts) = &self.snapshot.counts {
             facts.to_mut().risk = counts.of(&request.subject.entity).lock().risk(&request.action.name, 0, self.now);
         }
-        self.snapshot.engine.decide(request, &facts).allowed() && self.foresee_shared(request, &facts)
+        match self.snapshot.engine.decide(request, &facts) {
+            verdict if verdict.allowed() && !self.foresee_shared(request, &facts) => {
+                Verdict::deny("the consortium does not allow it")
+            }
+            verdict => verdict,
+        }
     }
 
     pub(crate) fn seal_decision(

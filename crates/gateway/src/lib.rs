@@ -16,6 +16,7 @@ mod flood;
 mod gateway;
 mod hold;
 mod home;
+mod household;
 mod keys;
 mod live;
 mod metrics;
@@ -50,6 +51,10 @@ pub use error::{HomeError, Refusal};
 pub use gateway::Gateway;
 pub use hold::{Approver, Delivery, Hold};
 pub use home::{Committed, Home, Lease};
+pub use household::{
+    Activity, Charts, Control, Device, DeviceDetails, Entrance, GuestPass, Household, Offer, Offers, PREVIEW_RECORDS,
+    Person, Record, Roster, Story,
+};
 pub use keys::read_private;
 pub use model::{Adopt, Models, Scoring, Trained};
 pub use recorder::Recorded;

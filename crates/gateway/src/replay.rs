@@ -73,11 +73,20 @@ impl Home {
     /// Decides each recorded request, with its recorded facts, under the rules in force and under `proposed`.
     /// Both use today's registry, so every difference is the doing of the rules.
     pub fn diff(&self, proposed: &RuleFiles, filter: Filter) -> Result<Differences, HomeError> {
-        let (current, _) = self.engine(self.clock().now())?;
-        let proposed = Engine::new(Arc::new(Rules::check(proposed)?), &entities::all(&self.reader().state()?, None)?)?;
-        let proposed = proposed.with_passes(passes::all(&self.reader().state()?)?);
+        self.diff_from(proposed, filter, 0)
+    }
+
+    /// Proposed rules, with today's registry and passes.
+    pub(crate) fn proposed_engine(&self, proposed: &RuleFiles) -> Result<Engine, HomeError> {
+        let state = self.reader().state()?;
+        let engine = Engine::new(Arc::new(Rules::check(proposed)?), &entities::all(&state, None)?)?;
+        Ok(engine.with_passes(passes::all(&state)?))
+    }
+
+    pub(crate) fn diff_from(&self, proposed: &RuleFiles, filter: Filter, first: u64) -> Result<Differences, HomeError> {
+        let (current, proposed) = (self.engine(self.clock().now())?.0, self.proposed_engine(proposed)?);
         let (mut all, mut kinds) = (Differences::default(), BTreeMap::new());
-        self.reader().scan(&Scan { filter, first: 0, newest_first: true }, |record, line| {
+        self.reader().scan(&Scan { filter, first, newest_first: true }, |record, line| {
             let Line::Entry(bytes) = line else { return Ok(true) };
             let entry = Entry::parse(bytes).map_err(|error| StoreError::bad_entry(record.0, error))?;
             let Body::Decision(Decision { request, mut facts, barred: false, .. }) = entry.body else {

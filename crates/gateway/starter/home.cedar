@@ -155,7 +155,9 @@ unless { ["low", "moderate"].contains(resource.criticality) || context.auth.appr
 permit (principal, action == Action::"signIn", resource)
 when { principal in [Role::"resident", Role::"child"] };
 
+// This also covers whoever has only a pass, and no role.
 @id("visitors-sign-in")
 @reason("Guests and installers can sign in from the home's network, once their visit has an end")
 permit (principal, action == Action::"signIn", resource)
-when { principal in [Role::"guest", Role::"installer"] && principal has until && context.network.local };
+when { principal has until && context.network.local }
+unless { principal in [Role::"aggregator", Role::"agent"] };

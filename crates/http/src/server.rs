@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use hearthgate_console::Peer;
+use hearthgate_console::{Demo, Peer};
 use hearthgate_devices::Dispatcher;
 use hearthgate_gateway::{Accounts, Credential, Home, HomeError, Tls};
 use hyper::body::Incoming;
@@ -53,8 +53,13 @@ pub struct Server {
 }
 
 impl Server {
-    /// Binds. Any address but loopback is served over TLS.
-    pub async fn bind(home: &Home, dispatcher: Arc<Dispatcher>, address: SocketAddr) -> Result<Self, ServeError> {
+    /// Binds. Any address but loopback is served over TLS. Only with `demo` can a visitor pick whom to be.
+    pub async fn bind(
+        home: &Home,
+        dispatcher: Arc<Dispatcher>,
+        address: SocketAddr,
+        demo: Option<Demo>,
+    ) -> Result<Self, ServeError> {
         let settings = &home.settings().http;
         let secure = settings.is_secure(address);
         let accounts = Arc::new(Accounts::new(home, dispatcher.gateway().clone())?);
@@ -63,6 +68,7 @@ impl Server {
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         let scheme = if secure { "https" } else { "http" };
         let (public_key, public_url) = (home.public_key().to_string(), settings.public_url.clone());
+        let pages = hearthgate_console::router(accounts.clone(), dispatcher.clone(), demo);
         let routes = Arc::new(Routes::new(
             Api {
                 gateway: dispatcher.gateway().clone(),
@@ -72,7 +78,7 @@ impl Server {
                 public_url,
                 large_bodies: Semaphore::new(4),
             },
-            hearthgate_console::router(accounts.clone()),
+            pages,
         ));
         let address = listener.local_addr().map_err(failed)?;
         Ok(Self {

@@ -35,6 +35,8 @@ pub enum Proof {
     PasswordAnd(Second),
     /// A verified passkey, which is two factors in one.
     Passkey,
+    /// The link of a guest's pass, by someone who has no account.
+    PassLink,
 }
 
 /// How far a sign-in has got.
@@ -105,6 +107,7 @@ impl Proof {
             Self::PasswordAnd(Second::Passkey) => &["password", "passkey"],
             Self::PasswordAnd(Second::RecoveryCode) => &["password", "recoveryCode"],
             Self::Passkey => &["passkey"],
+            Self::PassLink => &["link"],
         }
     }
 

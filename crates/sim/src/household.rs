@@ -2,58 +2,86 @@
 
 use hearthgate_contracts::Change;
 use hearthgate_contracts::devices::NewDevice;
+use hearthgate_contracts::entities::Edit;
 use hearthgate_contracts::resources::Resource;
-use hearthgate_policy::Entity;
-use hearthgate_types::{Days, DeviceKind, EntityId, Json, Object};
-use jiff::{SignedDuration, Timestamp};
+use hearthgate_types::{Days, DeviceKind, EntityId, Json, Source};
+use jiff::Timestamp;
 
-const DEVICES: [(&str, DeviceKind, Option<i64>); 8] = [
-    ("meter", DeviceKind::Meter, None),
-    ("heat-pump", DeviceKind::Hvac, Some(6000)),
-    ("inverter", DeviceKind::Inverter, Some(8000)),
-    ("battery", DeviceKind::Battery, Some(5000)),
-    ("controller", DeviceKind::Controller, None),
-    ("charger", DeviceKind::Charger, Some(11_000)),
-    ("front-door", DeviceKind::Lock, None),
-    ("lamp", DeviceKind::Light, None),
+/// The owner's name.
+pub const OWNER: &str = "Alex";
+/// The other adult's.
+pub const RESIDENT: &str = "Sam";
+/// The child's.
+pub const CHILD: &str = "Mia";
+/// The guest's.
+pub const GUEST: &str = "Noor";
+/// The energy company's.
+pub const AGGREGATOR: &str = "Sunvolt";
+/// The AI assistant's.
+pub const AGENT: &str = "Assistant";
+
+/// The topic and the payload with which a Zigbee bridge announces devices that the home has not accepted.
+pub const ANNOUNCEMENTS: (&str, &str) = (
+    "zigbee2mqtt/bridge/devices",
+    r#"[{"friendly_name":"Porch light","ieee_address":"0x00124b0000000001","definition":{"exposes":[{"type":"light"}]}},
+        {"friendly_name":"Shed door","ieee_address":"0x00124b0000000002","definition":{"exposes":[{"type":"lock"}]}}]"#,
+);
+
+const DEVICES: [(&str, DeviceKind, &str, Option<i64>); 12] = [
+    ("Front door", DeviceKind::Lock, "Hall", None),
+    ("Kitchen lights", DeviceKind::Light, "Kitchen", None),
+    ("Coffee machine", DeviceKind::Plug, "Kitchen", None),
+    ("Floor lamp", DeviceKind::Light, "Living room", None),
+    ("Blinds", DeviceKind::Cover, "Living room", None),
+    ("Heat pump", DeviceKind::Hvac, "Living room", Some(6000)),
+    ("Desk lamp", DeviceKind::Light, "Mia’s room", None),
+    ("Car charger", DeviceKind::Charger, "Outside", Some(11_000)),
+    ("Home battery", DeviceKind::Battery, "Utility room", Some(5000)),
+    ("Solar inverter", DeviceKind::Inverter, "Utility room", Some(8000)),
+    ("Smart meter", DeviceKind::Meter, "Utility room", None),
+    ("Energy controller", DeviceKind::Controller, "Utility room", None),
 ];
 
-/// The changes that turn a starter home into the simulated one, whose story begins at `start`.
-pub fn household(start: Timestamp) -> Vec<Change> {
-    let until = |hours| {
-        let end = start.checked_add(SignedDuration::from_hours(hours)).unwrap_or(Timestamp::MAX);
-        Object::from([("until".into(), end.to_string().as_str().into())])
-    };
-    let entrusted = Json::List(["lamp", "heat-pump", "front-door"].map(Json::from).into());
-    let people = [
-        ("resident", Object::new()),
-        ("child", Object::new()),
-        ("guest", until(7 * 24)),
-        ("installer", until(8)),
-        ("aggregator", Object::new()),
-        ("agent", Object::from([("devices".into(), entrusted)])),
+/// The changes that turn a starter home into the simulated one, whose guest leaves at `departure`.
+pub fn household(departure: Timestamp) -> Vec<Change> {
+    let roles = [
+        (OWNER, "owner"),
+        (RESIDENT, "resident"),
+        (CHILD, "child"),
+        (GUEST, "guest"),
+        (AGGREGATOR, "aggregator"),
+        (AGENT, "agent"),
     ];
-    let people = people.map(|(role, attrs)| Entity {
-        attrs,
-        parents: [EntityId::new(EntityId::ROLE, role)].into(),
-        ..Entity::new(EntityId::user(role))
+    let entrusted = Json::List(["Floor lamp", "Kitchen lights", "Heat pump", "Front door"].map(Json::from).into());
+    let people = roles.map(|(name, role)| {
+        let mut person = Edit::new(EntityId::user(name));
+        person.move_to(EntityId::ROLE, Some(role));
+        person.end_at((name == GUEST).then_some(departure));
+        person.attrs.extend((name == AGENT).then(|| ("devices".into(), entrusted.clone())));
+        person.into()
     });
-    let devices = DEVICES.map(|(name, kind, rated_w)| NewDevice {
+    let devices = DEVICES.map(|(name, kind, room, rated_w)| NewDevice {
         name: name.into(),
         kind,
         binding: None,
         attrs: rated_w.map(|watts| ("ratedW".into(), watts.into())).into_iter().collect(),
-        parents: [].into(),
+        parents: [EntityId::new(EntityId::ROOM, room)].into(),
     });
     let tariff = |name: &str, hours: &str, price| {
         let hours = hours.parse().into_iter().collect();
         Change::SetResource(name.into(), Resource::Tariff { days: Days::ALL, hours, price: Some(price) })
     };
     vec![
+        Change::Remove(EntityId::user("owner")),
         Change::Import(people.into()),
         Change::AddDevices(devices.into()),
         tariff("day", "", 0.30),
         tariff("peak", "17:00-21:00", 0.42),
         tariff("night", "22:00-06:00", 0.18),
     ]
+}
+
+/// The rules that this household has added to the starter's.
+pub fn own_rules() -> Source {
+    Source::new("ours.cedar", include_str!("ours.cedar"))
 }

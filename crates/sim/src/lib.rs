@@ -3,7 +3,9 @@
 mod consortium;
 mod household;
 mod simulation;
+mod weather;
 
 pub use consortium::{Consortium, Included};
-pub use household::household;
+pub use household::{AGENT, AGGREGATOR, ANNOUNCEMENTS, CHILD, GUEST, OWNER, RESIDENT, household, own_rules};
 pub use simulation::{Simulation, Step};
+pub use weather::Weather;

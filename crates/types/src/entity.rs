@@ -22,6 +22,8 @@ impl EntityId {
     pub const DEVICE: &str = "Device";
     /// The type of the groups that say what a user is to the home.
     pub const ROLE: &str = "Role";
+    /// The type of the groups that say where a device is.
+    pub const ROOM: &str = "Room";
 
     /// `kind::"id"`.
     pub fn new(kind: impl Into<SmolStr>, id: impl Into<SmolStr>) -> Self {

@@ -10,6 +10,7 @@ mod erasure;
 mod home;
 mod model;
 mod openapi;
+mod pages;
 mod proofs;
 mod records;
 mod routes;

@@ -15,19 +15,39 @@ enum Open {
 use Open::{Anyone, Owners, People};
 
 /// Each route, the address to try if that is not the same, and who it is open to.
+/// `OWN` stands for a record about the visitor.
 const ROUTES: &[(&str, &str, Open)] = &[
     ("/style.css", "", Anyone),
     ("/pages.js", "", Anyone),
     ("/signin", "", Anyone),
     ("/challenge", "", Anyone),
     ("/join/{secret}", "/join/unknown", Anyone),
-    ("/", "", Anyone),
+    ("/pass/{secret}", "/pass/unknown", Anyone),
+    ("/", "", People),
     ("/confirm", "", People),
     ("/account", "", People),
     ("/account/challenge", "", People),
     ("/events", "", People),
     ("/more", "", People),
+    ("/activity", "", People),
+    ("/activity/export", "", People),
+    ("/activity/{record}", "/activity/OWN", People),
+    ("/activity/{record}/receipt", "/activity/OWN/receipt", People),
+    ("/approvals", "", People),
     ("/people", "", Owners),
+    ("/people/person", "/people/person?name=kid", Owners),
+    ("/people/pass", "", Owners),
+    ("/people/agent", "", Owners),
+    ("/people/grid", "", Owners),
+    ("/devices", "", Owners),
+    ("/devices/device", "/devices/device?name=lamp", Owners),
+    ("/devices/found", "", Owners),
+    ("/devices/new", "", Owners),
+    ("/rules", "", Owners),
+    ("/rules/edit", "", Owners),
+    ("/rules/try", "/rules/try?person=kid&order=unlock&device=door", Owners),
+    ("/rules/history", "", Owners),
+    ("/health", "", Owners),
     // Last, as it ends the session.
     ("/signout", "", People),
 ];
@@ -59,9 +79,12 @@ fn every_route_admits_only_those_it_is_for() {
     visitors.push(("owner", join("owner").with_two_factors()));
     visitors.push(("stranger", Visitor::stranger(&server.url)));
 
+    let entries = home.entries();
     for (who, visitor) in &mut visitors {
+        let own =
+            entries.iter().find(|entry| entry["about"][0]["id"] == *who).unwrap_or(&entries[0])["index"].to_string();
         for &(route, address, open) in ROUTES {
-            let address = if address.is_empty() { route } else { address };
+            let address = &if address.is_empty() { route } else { address }.replace("OWN", &own);
             let replies = [("GET", visitor.get(address)), ("POST", visitor.post(address, &[]))];
             assert!(replies.iter().any(|(_, reply)| reply.status != 405), "{route}");
             for (method, reply) in replies.into_iter().filter(|(_, reply)| reply.status != 405) {

@@ -45,8 +45,8 @@ impl Visitor {
 
     /// Posts a form as one of the session's own pages would.
     pub(crate) fn post(&mut self, path: &str, fields: &[(&str, &str)]) -> Reply {
-        let page = self.get("/more").text;
-        let csrf = if page.contains("csrf") { between(&page, r#"name="csrf" value=""#, '"') } else { "" };
+        let page = self.get("/more").text + &self.get("/signin").text;
+        let csrf = between(&page, r#"name="csrf" value=""#, '"');
         self.send("POST", path, serde_urlencoded::to_string([fields, &[("csrf", csrf)]].concat()).unwrap())
     }
 

@@ -49,6 +49,7 @@ pub(super) async fn run(shared: Arc<Shared>, mut queue: mpsc::Receiver<Publicati
             Err(error) => error,
         };
         shared.logins.forget();
+        shared.states.forget();
         match shared.status.send_replace(Status::Down(error.clone())) {
             Status::Down(earlier) if earlier.to_string() == error.to_string() => {}
             Status::Ready => {
@@ -114,8 +115,9 @@ impl<'a> Link<'a> {
 
     /// Brings the subscriptions in line with what is wanted now.
     async fn subscribe(&mut self, pipe: &mut Pipe) -> io::Result<()> {
-        let directory = self.view().await?.directory;
+        let View { directory, snapshot, .. } = self.view().await?;
         let mut wanted = self.shared.reports.filters();
+        wanted.extend(self.shared.states.filters(snapshot.bindings()));
         wanted.extend(self.facts.topics().chain(directory.inventory_topics()).cloned());
         let old = std::mem::take(&mut self.subscribed);
         for (kind, from, less) in [(kind::SUBSCRIBE, &wanted, &old), (kind::UNSUBSCRIBE, &old, &wanted)] {
@@ -143,6 +145,9 @@ impl<'a> Link<'a> {
             kind::PUBLISH => {
                 let message = Publish::parse(packet, self.version)?;
                 self.facts.take(gateway, &message);
+                if self.shared.states.take(&view.directory, &message) {
+                    reports.resubscribe();
+                }
                 if view.directory.inventory_topics().iter().any(|topic| topic == message.topic) {
                     self.shared.learn(message.topic, message.payload);
                 } else if !message.retain {

@@ -106,6 +106,11 @@ impl Reports {
         listening.values().flat_map(|it| it.filters.iter().cloned()).collect()
     }
 
+    /// Makes the link look at its subscriptions again.
+    pub(super) fn resubscribe(&self) {
+        self.changed.notify_one();
+    }
+
     /// Wakes when [`Reports::filters`] has changed.
     pub(super) async fn changed(&self) {
         self.changed.notified().await;

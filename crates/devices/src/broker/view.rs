@@ -85,13 +85,7 @@ async fn pin(shared: &Shared) -> Result<(), Box<dyn std::error::Error + Send + S
         let unchanged = now.bindings().get(&device).filter(|&it| first.bindings().get(&device) == Some(it));
         let Some(mut binding) = unchanged.cloned() else { continue };
         binding.options.insert("ieee".into(), ieee);
-        let edit = Edit {
-            uid: device.entity(),
-            attrs: Default::default(),
-            leave_types: Vec::new(),
-            leave: Default::default(),
-            join: Default::default(),
-        };
+        let edit = Edit::new(device.entity());
         let gateway = shared.gateway.clone();
         tokio::task::spawn_blocking(move || gateway.commit(Change::EditDevice(edit, binding))).await??;
     }

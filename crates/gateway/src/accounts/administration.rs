@@ -1,7 +1,6 @@
 //! What owners do about other people's sign-ins. It takes two factors, and the action `administer` on the gateway.
 
 use hearthgate_contracts::certificates::Scope;
-use hearthgate_contracts::entities;
 use hearthgate_identity::{Stage, Step};
 use hearthgate_log::AccountEvent;
 use hearthgate_risk::Model;
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::desk::{self, Desk, Question};
 use super::{AccountError, Accounts, Profile, Session, SessionId};
-use crate::{Home, HomeError};
+use crate::Home;
 
 /// The same histories give the same forest, in the gateway and on the command line.
 pub(super) const SEED: u64 = 1;
@@ -39,8 +38,8 @@ pub struct Notice {
 pub struct Overview {
     /// Every account, with its sessions.
     pub profiles: Vec<Profile>,
-    /// The registered users who have none.
-    pub uninvited: Vec<EntityId>,
+    /// Every live session, also of guests who have only a pass.
+    pub sessions: Vec<Session>,
     /// The last week's unusual sign-ins, newest first.
     pub notices: Vec<Notice>,
     /// How much each feature counts in the forest, if there is one yet.
@@ -93,14 +92,22 @@ impl Accounts {
     pub async fn overview(&self, session: &Session) -> Result<Overview, AccountError> {
         self.admit_administrator(session).await?;
         self.reading(|home| {
-            let profiles = home.profiles()?;
-            let users = entities::all(&home.reader().state()?, Some(EntityId::USER)).map_err(HomeError::from)?;
-            let mut uninvited: Vec<_> = users.into_iter().map(|user| user.uid).collect();
-            uninvited.retain(|user| profiles.iter().all(|profile| profile.user != *user));
             let importance = self.model.load().as_ref().map(|model| model.importance()).unwrap_or_default();
-            Ok(Overview { profiles, uninvited, notices: home.notices()?, importance })
+            Ok(Overview {
+                profiles: home.profiles()?,
+                sessions: home.sessions()?,
+                notices: home.notices()?,
+                importance,
+            })
         })
         .await
+    }
+
+    /// The sign-ins that wait for an owner's approval.
+    pub async fn waiting_sign_ins(&self, session: &Session) -> Result<Vec<Session>, AccountError> {
+        self.admit_administrator(session).await?;
+        let all = self.reading(Home::sessions).await?;
+        Ok(all.into_iter().filter(|session| session.stage == Stage::AwaitingApproval).collect())
     }
 
     /// Lets in a sign-in that waits for approval.
@@ -118,6 +125,11 @@ impl Accounts {
     /// Gives the secret of a link with which a registered user makes their account.
     pub async fn invite(&self, session: &Session, user: &EntityId) -> Result<String, AccountError> {
         self.administer(session, |desk, by| desk.invite_user(user, by)).await
+    }
+
+    /// Records that the session administers, and gives the name for the maker of its changes.
+    pub(crate) async fn record_administration(&self, session: &Session) -> Result<String, AccountError> {
+        self.administer(session, |_, by| Ok(by.into())).await
     }
 
     pub(super) fn tell_owners(&self, desk: &mut Desk<'_, '_>, session: &Session) -> Result<(), AccountError> {
@@ -143,7 +155,7 @@ impl Accounts {
     }
 
     /// The decision comes just before the job's own entry in the log, and names the owner.
-    async fn administer<T>(
+    pub(super) async fn administer<T>(
         &self,
         session: &Session,
         job: impl FnOnce(&mut Desk<'_, '_>, &str) -> Result<T, AccountError>,

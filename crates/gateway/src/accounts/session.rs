@@ -7,7 +7,7 @@ use hearthgate_identity::{Proof, Stage, Totp};
 use hearthgate_log::AccountEvent;
 use hearthgate_risk::Sighting;
 use hearthgate_store::Reader;
-use hearthgate_types::EntityId;
+use hearthgate_types::{EntityId, Object, Request};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ const IDLE: SignedDuration = SignedDuration::from_hours(1);
 const UNFINISHED: SignedDuration = SignedDuration::from_mins(15);
 /// Factors can be changed for this long after they were last proved.
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
+/// A second factor approves commands to critical devices for this long.
+const FRESH: SignedDuration = SignedDuration::from_mins(5);
 /// A user has at most this many complete sessions,
 const MOST: usize = 20;
 /// and this many unfinished ones, which is more than the throttle lets strangers start while one lasts.
@@ -84,6 +86,15 @@ impl Session {
     /// Fails unless the sign-in is complete.
     pub fn proof(&self) -> Result<Proof, AccountError> {
         self.stage.proof().ok_or(AccountError::SignedOut)
+    }
+
+    pub(crate) fn has_fresh_second_factor(&self, now: Timestamp) -> bool {
+        self.stage.proof().is_some_and(Proof::is_strong) && now.duration_since(self.proved) < FRESH
+    }
+
+    /// What the `signIn` rule is asked about it, with its part of `context.risk`.
+    pub(crate) fn sign_in_request(&self) -> Option<(Request, Object)> {
+        super::sign_in::question(self).ok().map(|question| (question.request(), question.risk))
     }
 
     pub(super) fn was_proved_lately(&self, now: Timestamp) -> bool {

@@ -7,9 +7,11 @@ use hearthgate_identity::{Account, First, Proof, Second, Stage, Step, password};
 use hearthgate_log::AccountEvent;
 use hearthgate_risk::{Assessment, Sighting};
 use hearthgate_types::{EntityId, Facts, Json, Object, Outcome, Verdict};
+use jiff::Timestamp;
 
 use super::desk::{self, ACCOUNTS, Desk, Question};
 use super::guesses::{Secret, Try, network};
+use super::pass_link::link_ends;
 use super::{AccountError, Accounts, Session, SessionId, Visitor};
 use crate::caller;
 
@@ -158,33 +160,14 @@ impl Accounts {
         first: First,
         invited: bool,
     ) -> Judged {
-        let local = self.gateway.settings.time_zone.to_datetime(desk.now);
-        let sighting = Sighting {
-            time: desk.now,
-            minute_of_day: local.hour() as u16 * 60 + local.minute() as u16,
-            weekday: local.weekday().to_monday_one_offset() as u8,
-            address: visitor.address,
-            browser_key: browser_key(visitor, &account),
-            agent: visitor.agent.clone(),
-            country: None,
-        };
-        let model = self.model.load();
+        let mut session = self.new_session(desk.now, visitor, account.user.clone(), Stage::after(first, false, false));
+        session.sighting.browser_key = browser_key(visitor, &account);
+        let (model, history) = (self.model.load(), desk.history(&account.user)?);
         let Assessment { unusual, score, reasons } =
-            hearthgate_risk::assess(model.as_deref(), &desk.history(&account.user)?, &sighting, &account.hours);
+            hearthgate_risk::assess(model.as_deref(), &history, &session.sighting, &account.hours);
         let unusual = unusual && !invited;
-        let mut session = Session {
-            id: SessionId::default(),
-            user: account.user.clone(),
-            stage: Stage::after(first, false, false),
-            sighting,
-            reasons: if unusual { reasons } else { Vec::new() },
-            score,
-            local: visitor.local,
-            invited,
-            seen: desk.now,
-            proved: desk.now,
-            enrolling: None,
-        };
+        (session.score, session.invited, session.reasons) =
+            (score, invited, if unusual { reasons } else { Vec::new() });
         let verdict = desk.decide(&self.gateway, &question(&session)?)?;
         if verdict.outcome == Outcome::Deny || (verdict.outcome == Outcome::Hold && first == First::Passkey) {
             return refused(desk, &session, verdict);
@@ -204,12 +187,41 @@ impl Accounts {
         Ok(Ok(admitted))
     }
 
+    pub(super) fn new_session(&self, now: Timestamp, visitor: &Visitor, user: EntityId, stage: Stage) -> Session {
+        let local = self.gateway.settings.time_zone.to_datetime(now);
+        let sighting = Sighting {
+            time: now,
+            minute_of_day: local.hour() as u16 * 60 + local.minute() as u16,
+            weekday: local.weekday().to_monday_one_offset() as u8,
+            address: visitor.address,
+            browser_key: None,
+            agent: visitor.agent.clone(),
+            country: None,
+        };
+        Session {
+            id: SessionId::default(),
+            user,
+            stage,
+            sighting,
+            reasons: Vec::new(),
+            score: None,
+            local: visitor.local,
+            invited: false,
+            seen: now,
+            proved: now,
+            enrolling: None,
+        }
+    }
+
     /// A session lasts only while the rule would let it start, so suspending a user or ending their stay signs them out.
     pub(super) async fn still_admitted(&self, session: Session, visitor: &Visitor) -> Result<Session, AccountError> {
         let sighting = Sighting { address: visitor.address, ..session.sighting.clone() };
         let as_it_is_now = Session { sighting, local: visitor.local, ..session.clone() };
         let Ok(question) = question(&as_it_is_now) else { return Ok(session) };
         let (snapshot, now) = (self.gateway.snapshot().await?, self.gateway.clock.now());
+        if question.proof == Proof::PassLink {
+            self.reading(|home| link_ends(home.reader(), &session.user, now)).await?.ok_or(AccountError::SignedOut)?;
+        }
         let mut facts = snapshot.facts(&Facts::auth(question.proof.factors(), false), now, &self.gateway.live);
         // A limit on how often someone signs in is no reason to end what it allowed.
         facts.risk = Facts::no_counts().into_iter().chain(question.risk.clone()).collect();
@@ -324,7 +336,7 @@ impl Accounts {
     }
 }
 
-fn question(session: &Session) -> Result<Question<'_>, AccountError> {
+pub(super) fn question(session: &Session) -> Result<Question<'_>, AccountError> {
     let Sighting { address, browser_key, agent, .. } = &session.sighting;
     let record =
         |members: Vec<(&str, Json)>| members.into_iter().map(|(key, value)| (key.into(), value)).collect::<Object>();
@@ -341,14 +353,14 @@ fn question(session: &Session) -> Result<Question<'_>, AccountError> {
     Ok(Question { user: &session.user, proof: session.proof()?, action: "signIn", context, risk })
 }
 
-fn refused(desk: &mut Desk<'_, '_>, session: &Session, verdict: Verdict) -> Judged {
+pub(super) fn refused(desk: &mut Desk<'_, '_>, session: &Session, verdict: Verdict) -> Judged {
     let reason = verdict.reason.unwrap_or_default();
     desk.end_session(&session.id)?;
     desk.log(AccountEvent { detail: reason.to_string(), ..event("refused", session) })?;
     Ok(Err(AccountError::Forbidden(format!("The home's rules do not let you sign in: {reason}."))))
 }
 
-fn event(name: &str, session: &Session) -> AccountEvent {
+pub(super) fn event(name: &str, session: &Session) -> AccountEvent {
     let factors = session.stage.proof().unwrap_or(Proof::Password).factors();
     AccountEvent {
         address: Some(session.sighting.address),
