@@ -95,6 +95,7 @@ impl Serve {
                 tokio::select! {
                     () = stop => {}
                     () = gateway.attend_consortium() => {}
+                    () = dispatcher.follow_orders() => {}
                     () = keep_tidy(&dispatcher) => {}
                     () = announce(&dispatcher, holds) => {}
                     () = look_after(&accounts, &dispatcher) => {}

@@ -7,6 +7,7 @@ mod account;
 mod activity;
 mod approvals;
 mod charts;
+mod consortium;
 mod demo;
 mod devices;
 mod events;

@@ -53,6 +53,13 @@ const SECTIONS: &[Section] = &[
         place: Place::Owners,
     },
     Section {
+        path: "/consortium",
+        label: "Consortium",
+        about: "Orders from outside, and what is shared",
+        icon: Icon::BOLT,
+        place: Place::Owners,
+    },
+    Section {
         path: "/health",
         label: "Health",
         about: "The log, the links and the doctor",

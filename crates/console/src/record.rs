@@ -23,7 +23,11 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let owner = page.menu.as_ref().is_some_and(|menu| menu.owner);
     let sections = match body {
         Body::Decision(decision) => html! {
-            div { (why(&story, decision)) (sequel(&visit, &story, decision).await?) }
+            div {
+                @if decision.decision || decision.shared.is_none() { (why(&story, decision)) }
+                @if let Some(shared) = &decision.shared { (crate::consortium::part_in(shared)) }
+                (sequel(&visit, &story, decision).await?)
+            }
             div {
                 // It tells of someone's habits, which would help whoever has taken over their account.
                 @if let Some(scored) = decision.model.as_ref().filter(|scored| owner && !scored.odd.is_empty()) {

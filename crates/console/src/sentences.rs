@@ -88,6 +88,7 @@ pub(crate) fn caller(name: &str) -> String {
         Some(("token", name)) => format!("The token {name}"),
         Some(("certificate", name)) => format!("The certificate {name}"),
         Some(("visit", record)) => format!("The credential shown in record {record}"),
+        Some(("order", order)) => format!("The order {order}, through the consortium"),
         Some(("cli", account)) => format!("The command line, as {account}"),
         _ => words::label(&[("session", "The console"), ("mqtt", "MQTT"), ("cli", "The command line")], name).into(),
     }
@@ -141,7 +142,9 @@ fn report(it: &Report, binding: Option<&Binding>) -> Sentence {
         Event::Failed => Sentence::new(Icon::WARNING, Tone::Bad, request(" did not reach it"), &detail),
         Event::Approved => Sentence::new(Icon::APPROVALS, Tone::Good, request(" was approved"), &detail),
         Event::Rejected => Sentence::new(Icon::CROSS, Tone::Bad, request(" was turned down"), &detail),
-        Event::Needless => Sentence::new(Icon::INFO, Tone::Plain, request(" was not sent, as there was no need"), &detail),
+        Event::Needless => {
+            Sentence::new(Icon::INFO, Tone::Plain, request(" was not sent, as there was no need"), &detail)
+        }
         Event::Expired => Sentence::new(Icon::CLOCK, Tone::Plain, request(" ran out unanswered"), ""),
     }
 }

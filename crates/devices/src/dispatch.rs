@@ -186,6 +186,17 @@ impl Dispatcher {
         broker.ready().await.map(|()| broker).map_err(|error| error.to_string())
     }
 
+    /// Ends a command that needs no sending.
+    pub(crate) async fn pass_over(&self, ruling: Ruling, why: &str) -> Ending {
+        match ruling {
+            Ruling::Allowed(allowed) => {
+                self.gateway.command_needless(&allowed, why);
+                Ending::Done { record: allowed.index(), state: None }
+            }
+            other => self.follow(other, Err(String::new())).await,
+        }
+    }
+
     async fn follow(&self, ruling: Ruling, route: Result<Route<'_>, String>) -> Ending {
         match ruling {
             Ruling::Allowed(allowed) => self.send(&allowed, route).await,

@@ -8,6 +8,7 @@ mod broker;
 mod discovery;
 mod dispatch;
 mod guard;
+mod orders;
 mod overview;
 mod simulator;
 mod state;

@@ -243,12 +243,8 @@ impl Attempt {
         if let Some(counts) = &self.snapshot.counts {
             facts.to_mut().risk = counts.of(&request.subject.entity).lock().risk(&request.action.name, 0, self.now);
         }
-        match self.snapshot.engine.decide(request, &facts) {
-            verdict if verdict.allowed() && !self.foresee_shared(request, &facts) => {
-                Verdict::deny("the consortium does not allow it")
-            }
-            verdict => verdict,
-        }
+        let verdict = self.snapshot.engine.decide(request, &facts);
+        verdict.allowed().then(|| self.foresee_refusal(request, &facts)).flatten().map_or(verdict, Verdict::deny)
     }
 
     pub(crate) fn seal_decision(

@@ -47,6 +47,7 @@ const ROUTES: &[(&str, &str, Open)] = &[
     ("/rules/edit", "", Owners),
     ("/rules/try", "/rules/try?person=kid&order=unlock&device=door", Owners),
     ("/rules/history", "", Owners),
+    ("/consortium", "", Owners),
     ("/health", "", Owners),
     // Last, as it ends the session.
     ("/signout", "", People),

@@ -19,6 +19,8 @@ use crate::gateway::{Attempt, Decided};
 /// The values of an action that may leave the home if the shared policy reads them. Power always does.
 const VALUES: [&str; 3] = ["levelPct", "temperatureC", "mode"];
 
+const UNHEARD: &str = "the gateway has not heard from its consortium lately";
+
 /// How a request went to the consortium.
 pub(crate) struct Passage {
     /// For the home's log.
@@ -55,7 +57,7 @@ impl Attempt {
             let (refusal, taken) = match (seat.scope(self, replica.as_deref(), request, facts), &replica) {
                 (Scope::Home, _) => continue,
                 (Scope::Shared(ask), Some(replica)) => seat.route(replica, ask, scored.as_ref(), self.now).await,
-                (Scope::Shared(_), None) => barred("the gateway has not yet heard from its consortium".into()),
+                (Scope::Shared(_), None) => barred(UNHEARD.into()),
                 (Scope::Barred(reason), _) => barred(reason),
             };
             *passage = Some(taken);
@@ -66,17 +68,16 @@ impl Attempt {
         }
     }
 
-    /// Whether the consortium would let a request pass, as far as the replica can tell. Someone from outside
+    /// Why the consortium would refuse a request, as far as the replica can tell. Someone from outside
     /// gets nothing on a stale one.
-    pub(crate) fn foresee_shared(&self, request: &Request, facts: &Facts) -> bool {
-        let Some(seat) = self.snapshot.seat.as_deref() else { return true };
+    pub(crate) fn foresee_refusal(&self, request: &Request, facts: &Facts) -> Option<SmolStr> {
+        let seat = self.snapshot.seat.as_deref()?;
         let replica = seat.peer.replica();
         match (seat.scope(self, replica.as_deref(), request, facts), replica) {
-            (Scope::Home, _) => true,
-            (Scope::Shared(ask), Some(replica)) => {
-                (ask.by.is_none() || replica.is_fresh(self.now)) && replica.permits(&ask, self.now)
-            }
-            (Scope::Shared(_), None) | (Scope::Barred(_), _) => false,
+            (Scope::Home, _) => None,
+            (Scope::Barred(reason), _) => Some(reason),
+            (Scope::Shared(ask), Some(it)) if ask.by.is_none() || it.is_fresh(self.now) => it.refusal(&ask, self.now),
+            (Scope::Shared(_), _) => Some(UNHEARD.into()),
         }
     }
 }
@@ -160,16 +161,19 @@ impl Seat {
             None => "there is no model yet",
             Some(scored) if scored.unusual() => "it is unusual",
             Some(scored) if scored.confidence < parameters.confidence => "the model is unsure",
-            Some(_) if !replica.permits(ask, now) => "the replica does not permit it",
+            Some(_) if replica.refusal(ask, now).is_some() => "the replica does not permit it",
             Some(_) => return None,
         })
     }
 }
 
 impl Replica {
-    fn permits(&self, ask: &Ask, now: Timestamp) -> bool {
+    fn refusal(&self, ask: &Ask, now: Timestamp) -> Option<SmolStr> {
+        if !self.gateway.stands(now) {
+            return Some("the consortium has revoked this home, or its certificate has ended".into());
+        }
         let refusal = self.judge.refusal(&*self.rows, &self.gateway.claims, ask, (now, now));
-        self.gateway.stands(now) && matches!(refusal, Ok(None))
+        refusal.unwrap_or_else(|error| Some(error.to_string().into()))
     }
 }
 

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod audits;
+mod orders;
 mod peer;
 
 use std::sync::Arc;
