@@ -5,10 +5,12 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use ed25519_zebra::{Signature, VerificationKey};
+use ed25519_zebra::{Signature, VerificationKey, batch};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::SeedableRng;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::ChainError;
+use crate::{ChainError, hash};
 
 const LABEL: &str = "ed25519:";
 
@@ -25,6 +27,18 @@ impl Key {
             return false;
         };
         key.verify(&signature, message).is_ok()
+    }
+
+    /// Whether [`Key::signed`] holds for each key, message and signature. For many it takes about half the time.
+    pub fn all_signed<'a>(claims: impl IntoIterator<Item = (Self, impl AsRef<[u8]>, &'a [u8])>) -> bool {
+        let (mut batch, mut seed) = (batch::Verifier::new(), [0; 32]);
+        for (key, message, signature) in claims {
+            let Ok(parsed) = Signature::from_slice(signature) else { return false };
+            seed = hash(&[&seed, &key.0, signature, message.as_ref()]);
+            batch.queue((key.0.into(), parsed, message.as_ref()));
+        }
+        // The weights come from all that they weigh, so no forgery can be made to fit them.
+        batch.verify(ChaCha20Rng::from_seed(seed)).is_ok()
     }
 
     /// Whether only the holder of a private key can sign for this one. Mistyped bytes often are no key at all, and

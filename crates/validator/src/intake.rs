@@ -127,7 +127,7 @@ impl Node {
     /// Checks signatures, as one batch.
     pub(crate) fn check(&self, envelopes: Vec<Envelope>) -> Vec<Result<Verified, Inadmissible>> {
         self.0.metrics.signatures.inc_by(envelopes.len() as u64);
-        envelopes.into_iter().map(|envelope| envelope.verify(&self.0.ledger)).collect()
+        Envelope::verify_all(envelopes, &self.0.ledger)
     }
 
     /// Gives the transactions that are new to the mempool.

@@ -92,11 +92,24 @@ impl Envelope {
 
     /// Checks the signature.
     pub fn verify(self, ledger: &[u8; 32]) -> Result<Verified, Inadmissible> {
-        let (head, json) = self.0.bytes.split_at(HEAD);
-        if !self.0.signer.signed(&message(ledger, self.0.stamp, json), &head[HEAD - 64..]) {
+        let (key, message, signature) = self.claim(ledger);
+        if !key.signed(&message, signature) {
             return Err(Inadmissible::Unsigned);
         }
         Ok(Verified { envelope: self, ledger: *ledger })
+    }
+
+    /// Checks many signatures, which is quicker than checking each unless one is bad.
+    pub fn verify_all(envelopes: Vec<Self>, ledger: &[u8; 32]) -> Vec<Result<Verified, Inadmissible>> {
+        let good = envelopes.len() > 1 && Key::all_signed(envelopes.iter().map(|envelope| envelope.claim(ledger)));
+        let each =
+            |envelope: Self| if good { Ok(Verified { envelope, ledger: *ledger }) } else { envelope.verify(ledger) };
+        envelopes.into_iter().map(each).collect()
+    }
+
+    fn claim(&self, ledger: &[u8; 32]) -> (Key, Vec<u8>, &[u8]) {
+        let (head, json) = self.0.bytes.split_at(HEAD);
+        (self.0.signer, message(ledger, self.0.stamp, json), &head[HEAD - 64..])
     }
 
     /// Its exact bytes.
