@@ -31,9 +31,10 @@ pub(crate) type Channel<N> = (<N as Network>::Sender, <N as Network>::Receiver);
 /// How many channels a validator registers. Their order in [`Machine::new`] is part of the protocol.
 pub(crate) const CHANNELS: usize = 7;
 
-/// What one peer may send on one channel. The burst also sizes the queues.
+/// What one peer may send on one channel. The burst also sizes queues that are allocated at the start: each unit
+/// of it costs about 1 MiB.
 pub(crate) fn quota() -> Quota {
-    Quota::per_second(NZU32!(2000)).allow_burst(NZU32!(64))
+    Quota::per_second(NZU32!(2000)).allow_burst(NZU32!(16))
 }
 
 /// The part of the network that consensus itself uses.

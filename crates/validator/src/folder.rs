@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 
 use hearthgate_chain::{Genesis, Key, MAX_VALIDATORS, Member, Validator};
@@ -44,6 +45,9 @@ pub struct Settings {
     /// How many final blocks are kept.
     #[serde(default = "keep_blocks")]
     pub keep_blocks: u64,
+    /// Threads for consensus, contracts and clients.
+    #[serde(default = "threads")]
+    pub threads: NonZeroU8,
     /// Public files of validators that the genesis does not name, relative to the folder.
     #[serde(default)]
     pub peers: Vec<PathBuf>,
@@ -51,6 +55,10 @@ pub struct Settings {
 
 fn keep_blocks() -> u64 {
     KEEP_BLOCKS
+}
+
+fn threads() -> NonZeroU8 {
+    NonZeroU8::MIN
 }
 
 impl Settings {
@@ -172,6 +180,7 @@ pub fn init(dir: &Path, plan: &Plan) -> Result<Public, Problem> {
         peer_listen: (listen, plan.peer_port).into(),
         metrics_listen: Some((Ipv4Addr::LOCALHOST, plan.metrics_port).into()),
         keep_blocks: KEEP_BLOCKS,
+        threads: threads(),
         peers: Vec::new(),
     };
     let public =

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io;
 use std::net::SocketAddr;
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,7 +18,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::folder::{self, Settings};
 use crate::{Node, Options, keys, votes};
 
-const THREADS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Runs until a failure, Ctrl-C, SIGTERM or the end of `stop`. Stopping needs no care: it is no worse than a crash.
@@ -38,7 +36,7 @@ pub fn run(dir: &Path, stop: BoxFuture<'static, ()>) -> anyhow::Result<()> {
         namespace: genesis.namespace(),
         listen: settings.peer_listen,
         folder: options.data.join(votes::FOLDER),
-        threads: THREADS,
+        threads: settings.threads.into(),
     };
     let main = |host| -> BoxFuture<_> {
         Box::pin(async move {
