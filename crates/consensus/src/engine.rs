@@ -207,7 +207,7 @@ impl<E: Runtime, N: Network> Engine<E, N> {
     async fn resume(&mut self) -> Result<(), Error> {
         let head = self.application.head();
         if let Some(certificate) = self.finalization(&head)?
-            && self.marshal.get_info(Height::new(head.height)).await.is_none()
+            && !self.will_deliver(head.height).await
         {
             self.marshal.set_floor(certificate);
         }
@@ -215,6 +215,17 @@ impl<E: Runtime, N: Network> Engine<E, N> {
             self.apply(block.inner()).await?;
         }
         Ok(())
+    }
+
+    /// Whether the store reaches `height` without a gap. It would wait for ever for blocks that peers have pruned.
+    async fn will_deliver(&mut self, height: u64) -> bool {
+        let delivered = self.marshal.get_processed().await.map_or(0, |processed| processed.height().get());
+        for next in delivered + 1..=height {
+            if self.marshal.get_info(Height::new(next)).await.is_none() {
+                return false;
+            }
+        }
+        true
     }
 
     /// Skips a block that is not the next: it is a repeat, or the application needs a snapshot and will resume.

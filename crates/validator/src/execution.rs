@@ -9,6 +9,8 @@ use hearthgate_contracts::{Rejection, State, StateError, Writes};
 use crate::entries::{self, Batch, Link};
 use crate::{Tip, block, encode};
 
+const HANDOVERS: &str = "node/handovers";
+
 /// A trie as the contracts read it.
 pub struct View<'a>(pub &'a Trie);
 
@@ -118,14 +120,24 @@ impl<'a> Draft<'a> {
             effects.written.push(entries::KEY.into());
             effects.entries = Some(batch);
         }
-        header.epoch = header.height / epoch_length;
-        (header.body, header.state, header.outcomes) = (body, state.root(), effects.outcomes.root());
         if (header.height + 1) % epoch_length == 0 {
             header.next = successors(&state, &parent.validators);
         }
+        if header.next.is_some() {
+            state.insert(HANDOVERS.as_bytes(), &encode(&(handovers(&state) + 1)));
+            effects.written.push(HANDOVERS.into());
+        }
+        header.epoch = header.height / epoch_length;
+        (header.body, header.state, header.outcomes) = (body, state.root(), effects.outcomes.root());
         let validators = header.next.as_deref().map_or_else(|| parent.validators.clone(), Into::into);
         Executed { digest: header.digest(), header, state, validators, effects: Arc::new(effects) }
     }
+}
+
+/// How often the validators have changed. Two sets may overlap so far that a certificate holds under both, so a
+/// snapshot's certificate alone does not show that no change was left out.
+pub(crate) fn handovers(state: &Trie) -> usize {
+    state.get(HANDOVERS.as_bytes()).and_then(|count| postcard::from_bytes(count).ok()).unwrap_or(0)
 }
 
 fn successors(state: &Trie, present: &[Validator]) -> Option<Vec<Validator>> {

@@ -81,6 +81,10 @@ impl Mempool {
         self.queue.values_mut()
     }
 
+    pub(crate) fn into_pending(self) -> impl Iterator<Item = Pending> {
+        self.queue.into_values()
+    }
+
     /// Adds a transaction that is not here yet.
     pub(crate) fn insert(&mut self, pending: Pending) -> Result<(), Rejection> {
         let (transaction, charge) = (&pending.transaction, pending.charge());

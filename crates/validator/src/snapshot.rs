@@ -6,9 +6,9 @@ use std::time::Duration;
 use hearthgate_chain::{MAX_KEY_BYTES, Trie};
 use hearthgate_consensus::Key;
 
-use crate::execution::Executed;
+use crate::execution::{Executed, handovers};
 use crate::recovery::{Answer, Asker, Question};
-use crate::{Node, Tip};
+use crate::{Node, Rejection, Tip};
 
 /// Rows are proven only once all have come, so these bound what a lying peer can cost.
 const MAX_BYTES: usize = 1 << 30;
@@ -26,8 +26,8 @@ impl Asker {
             let since_epoch = succession.since_epoch();
             match self.ask(peer, Question::Head { since_epoch }).await {
                 Answer::Head(finality) => break *finality,
-                Answer::Handovers(handovers) => {
-                    handovers.iter().try_for_each(|next| succession.follow(next)).map_err(|error| error.to_string())?;
+                Answer::Handovers(more) => {
+                    more.iter().try_for_each(|next| succession.follow(next)).map_err(|error| error.to_string())?;
                 }
                 _ => {}
             }
@@ -37,12 +37,7 @@ impl Asker {
         };
         let header = succession.check(&finality).map_err(|error| error.to_string())?;
         let next_epoch = (header.height + 1) / self.node.0.genesis.epoch_length;
-        let handed_over = header.next.is_none() || succession.since_epoch() == next_epoch;
-        if header.height <= above
-            || !finality.descendants.is_empty()
-            || succession.since_epoch() > next_epoch
-            || !handed_over
-        {
+        if header.height <= above || !finality.descendants.is_empty() || succession.since_epoch() > next_epoch {
             return Err(format!("its block {} is not a later head", header.height));
         }
 
@@ -63,6 +58,9 @@ impl Asker {
         }
         if state.root() != header.state {
             return Err("its rows are not the ones that the validators agreed on".into());
+        }
+        if handovers(&state) != succession.handovers().len() {
+            return Err("it left out a change of validators".into());
         }
         self.node.jump(Tip { state, finality, succession });
         Ok(())
@@ -100,6 +98,9 @@ impl Node {
         live.tip = Executed::at(&head);
         live.candidates.clear();
         live.unproven.clear();
+        // Any of them may be in a block that was skipped.
+        let waiting = std::mem::take(&mut live.mempool).into_pending();
+        waiting.for_each(|pending| pending.answer(&Err(Rejection::Busy("the validator was behind"))));
         live.unsaved.restored = true;
         self.0.head.send_replace(Arc::new(head));
         self.0.metrics.snapshots.inc();

@@ -99,8 +99,10 @@ fn leader_that_proposes_two_blocks_makes_no_fork_and_is_caught() {
     }
 }
 
+type Spoiler = fn(&mut Header, &mut Vec<Vec<u8>>);
+
 /// Ways to spoil a block that holds a transaction.
-const SPOILERS: [fn(&mut Header, &mut Vec<Vec<u8>>); 8] = [
+const SPOILERS: [Spoiler; 8] = [
     |header, _| header.state[0] ^= 1,
     |header, _| header.outcomes[0] ^= 1,
     |header, _| header.epoch += 1,
@@ -175,7 +177,7 @@ fn leader_with_a_fast_clock_cannot_move_the_ledgers_time() {
 
 #[test]
 fn quorum_of_members_changes_the_validators_and_a_light_client_follows() {
-    simulate(Plan { spares: 2, ..FOUR }, async |network| {
+    simulate(Plan { spares: 2, keep_blocks: 16, ..FOUR }, async |network| {
         network.found(0..6).await;
         let (home, next) = (network.home(0, 0, 0).await, (2..6).map(validator).collect::<Vec<_>>());
         let sign = |member: usize, call| network.members[member].sign(network.world.now(), &call);
@@ -191,6 +193,11 @@ fn quorum_of_members_changes_the_validators_and_a_light_client_follows() {
         network.kill(0).await;
         network.kill(1).await;
         network.evaluate(5, &home, 2).await;
+
+        network.kill(5).await;
+        network.start(5, "empty", Fault::default()).await;
+        network.level().await;
+        assert_eq!(network.metric(5, "snapshots_total"), 1);
 
         let (head, mut client) = (network.node(5).head(), Succession::new(&network.genesis));
         assert!(client.check(&head.finality).is_err());
