@@ -98,7 +98,7 @@ impl Gateway {
             let attempt = self.attempt(credential, Scope::Act).await?;
             let request = Cow::Owned(intent.request(attempt.caller.actor()?.clone()));
             let (facts, verdict) = (Cow::Borrowed(&attempt.facts), Verdict::deny(reason));
-            let decided = [Decided { request, facts, verdict, scored: None, passage: None }];
+            let decided = [Decided { request, facts, verdict, assessed: None, passage: None }];
             if let Some(refused) = self.refuse(&attempt, std::slice::from_ref(intent), &decided, marks).await? {
                 return Ok(refused);
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_log::{Body, Decision, Entry, Leaf, Route, Search};
 use hearthgate_policy::Found;
-use hearthgate_types::{Facts, RecordIndex, Request, Scored, Target, Verdict};
+use hearthgate_types::{Facts, RecordIndex, Request, Target, Verdict};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -15,7 +15,7 @@ use crate::consortium::Passage;
 use crate::flood::Floods;
 use crate::live::Live;
 use crate::metrics::Metrics;
-use crate::model::Trainer;
+use crate::model::{Assessed, Trainer};
 use crate::recorder::{Recorder, Terms, Unrecorded};
 use crate::report::Awaited;
 use crate::signed::UnderWay;
@@ -58,7 +58,7 @@ pub(crate) struct Decided<'a> {
     pub(crate) facts: Cow<'a, Facts>,
     pub(crate) verdict: Verdict,
     /// What the model made of it, if the home has one.
-    pub(crate) scored: Option<Scored>,
+    pub(crate) assessed: Option<Assessed>,
     /// The consortium's part in it, if it had one.
     pub(crate) passage: Option<Passage>,
 }
@@ -208,24 +208,22 @@ impl Attempt {
         let history = counts.map(|(counts, first)| counts.of(&first.subject.entity));
         let mut history = history.as_ref().map(|history| history.lock());
         let mut all = Vec::<Decided<'a>>::with_capacity(1);
-        let mut sitting = self.snapshot.judge.sit(self.now);
         for request in requests {
             let mut facts = Cow::Borrowed(&self.facts);
             if let Some(history) = &history {
                 let pending = all.iter().filter(|earlier| earlier.request.action.name == request.action.name).count();
                 facts.to_mut().risk.extend(history.risk(&request.action.name, pending, self.now));
             }
-            let scored = sitting.score(&self.snapshot.engine, &request, &self.facts);
-            scored.iter().for_each(|scored| facts.to_mut().risk.extend(scored.facts()));
+            let assessed = self.snapshot.judge.assess(&self.snapshot.engine, &request, &self.facts, self.now);
+            assessed.iter().for_each(|it| facts.to_mut().risk.extend(it.scored.facts()));
             all.push(Decided {
                 verdict: self.snapshot.engine.decide(&request, &facts),
                 request,
                 facts,
-                scored,
+                assessed,
                 passage: None,
             });
         }
-        sitting.learn(all.iter().map(|decided| (&*decided.request, decided.verdict.outcome)), &self.facts);
         if let Some(history) = history.as_mut().filter(|_| all.iter().all(|decided| decided.verdict.allowed())) {
             all.iter().for_each(|decided| history.add(&decided.request.action.name, self.now));
         }
@@ -247,12 +245,13 @@ impl Attempt {
         verdict.allowed().then(|| self.foresee_refusal(request, &facts)).flatten().map_or(verdict, Verdict::deny)
     }
 
+    /// Makes a decision's entry, which the subject's habits take in.
     pub(crate) fn seal_decision(
         &self,
         decided: &Decided<'_>,
         Marks { hold, observed, barred }: Marks,
     ) -> Result<Leaf, Refusal> {
-        let Decided { request, facts, verdict, scored, passage } = decided;
+        let Decided { request, facts, verdict, assessed, passage } = decided;
         let shared = passage.as_ref().map(|passage| passage.shared.clone());
         let decision = Decision {
             decision: verdict.allowed(),
@@ -263,12 +262,13 @@ impl Attempt {
             caller: self.caller.name.clone(),
             state: self.snapshot.state,
             facts: Cow::Borrowed(facts),
-            model: scored.clone(),
+            model: assessed.as_ref().map(|it| it.scored.clone()),
             hold,
             observed,
             barred: barred || shared.as_ref().is_some_and(|it| matches!(it.route, Route::Unanswered | Route::Unsent)),
             shared,
         };
+        assessed.iter().for_each(|assessed| self.snapshot.judge.learn(&decision, assessed, self.now));
         seal(Body::Decision(decision), self.now)
     }
 }

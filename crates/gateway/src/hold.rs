@@ -221,7 +221,7 @@ impl Gateway {
             subject: subject.clone(),
             intents: command.intents.to_vec(),
             reason: first.verdict.reason.clone().unwrap_or_default(),
-            odd: first.scored.iter().flat_map(|scored| scored.odd.clone()).collect(),
+            odd: first.assessed.iter().flat_map(|it| it.scored.odd.clone()).collect(),
             expires: attempt.now.checked_add(wait).unwrap_or(Timestamp::MAX),
             delivery,
             credential,

@@ -16,7 +16,7 @@ use hearthgate_types::{Facts, Problem, RecordIndex, Request, Scored, Source};
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(crate) use self::judge::Judge;
+pub(crate) use self::judge::{Assessed, Judge};
 use self::shelf::Shelf;
 pub(crate) use self::shelf::forget;
 use self::study::Study;

@@ -90,7 +90,7 @@ fn bad_log_is_refused_with_its_cause() {
 fn home_trains_explains_and_rolls_back() {
     has(&Home::starter().fail("model train"), "a model needs 50 requests with a final outcome, and there are 0");
     let home = trained();
-    let server = home.serve();
+    let server = home.serve_with(&home.token("--scope decide again"));
     let record = server.client.record(&request("kid", "unlock", "door"));
     let scored = home.entries().pop().unwrap()["model"].clone();
     assert!(scored["id"] == 1 && scored["confidence"].as_f64().unwrap() < 0.1, "{scored}");
@@ -123,7 +123,7 @@ fn newer_model_is_refused_by_name_and_the_gateway_decides_without_it() {
     let newer = r#"UPDATE kept SET value = replace(value, '"format":1', '"format":2') WHERE key LIKE 'model/trees/%'"#;
     assert_eq!(home.database().execute(newer, []), Ok(1));
     has(&home.fail("model explain kid switchOn lamp"), "format 2, from a newer hearthgate");
-    assert!(home.serve().client.allows(&request("kid", "switchOn", "lamp")));
+    assert!(home.serve_with(&home.token("--scope decide again")).client.allows(&request("kid", "switchOn", "lamp")));
     has(&home.run("model train"), "version 2 is in use");
 }
 

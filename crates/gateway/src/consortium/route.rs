@@ -53,10 +53,11 @@ impl Attempt {
             return;
         }
         let replica = seat.peer.replica();
-        for Decided { request, facts, verdict, scored, passage } in decided {
+        for Decided { request, facts, verdict, assessed, passage } in decided {
+            let scored = assessed.as_ref().map(|it| &it.scored);
             let (refusal, taken) = match (seat.scope(self, replica.as_deref(), request, facts), &replica) {
                 (Scope::Home, _) => continue,
-                (Scope::Shared(ask), Some(replica)) => seat.route(replica, ask, scored.as_ref(), self.now).await,
+                (Scope::Shared(ask), Some(replica)) => seat.route(replica, ask, scored, self.now).await,
                 (Scope::Shared(_), None) => barred(UNHEARD.into()),
                 (Scope::Barred(reason), _) => barred(reason),
             };

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arc_swap::{ArcSwapOption, Guard};
+use arc_swap::ArcSwapOption;
+use hearthgate_log::Decision;
 use hearthgate_model::{Features, Habits, Model, Sighting};
 use hearthgate_policy::Engine;
-use hearthgate_types::{Facts, Outcome, Request, Scored};
+use hearthgate_types::{Facts, Request, Scored};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -21,23 +22,34 @@ pub(crate) struct Judge {
     seen: Mutex<Shelf>,
 }
 
-pub(crate) struct Loaded {
+struct Loaded {
     id: u32,
     model: Model,
     habits: Habits,
 }
 
-/// Scores requests that stand or fall together, and then learns how they ended.
-pub(crate) struct Sitting {
-    loaded: Guard<Option<Arc<Loaded>>>,
-    now: Timestamp,
-    /// One for each request, if there is a model.
-    features: Vec<Option<Features>>,
+/// What the model made of a request.
+pub(crate) struct Assessed {
+    pub(crate) scored: Scored,
+    features: Features,
 }
 
 impl Judge {
-    pub(crate) fn sit(&self, now: Timestamp) -> Sitting {
-        Sitting { loaded: self.loaded.load(), now, features: Vec::new() }
+    /// Nothing is scored until there is a model.
+    pub(crate) fn assess(&self, engine: &Engine, request: &Request, facts: &Facts, now: Timestamp) -> Option<Assessed> {
+        let loaded = self.loaded.load();
+        let Loaded { id, model, habits } = loaded.as_deref()?;
+        let mut features = habits.features(&Sighting::new(request, facts, now)?, &registered(engine, request));
+        let scored = Scored::new(*id, model.confidence(&features), std::mem::take(&mut features.odd));
+        Some(Assessed { scored, features })
+    }
+
+    /// Takes in a decision on its way to the log, so that habits here are what a training will find there.
+    pub(crate) fn learn(&self, decision: &Decision<'_>, assessed: &Assessed, now: Timestamp) {
+        let sighting = Sighting::new(&decision.request, &decision.facts, now).filter(|_| !decision.barred);
+        if let Some((loaded, sighting)) = self.loaded.load().as_deref().zip(sighting) {
+            loaded.habits.learn(&sighting, &assessed.features, decision.outcome);
+        }
     }
 
     /// Takes up what a training, a rollback or an erasure has stored. If that fails, nothing is scored.
@@ -54,27 +66,5 @@ impl Judge {
             None
         });
         self.loaded.store(loaded.map(Arc::new));
-    }
-}
-
-impl Sitting {
-    pub(crate) fn score(&mut self, engine: &Engine, request: &Request, facts: &Facts) -> Option<Scored> {
-        let Loaded { id, model, habits } = self.loaded.as_deref()?;
-        let sighting = Sighting::new(request, facts, self.now);
-        let mut features = sighting.map(|sighting| habits.features(&sighting, &registered(engine, request)));
-        let scored = features.as_mut().map(|it| Scored::new(*id, model.confidence(it), std::mem::take(&mut it.odd)));
-        self.features.push(features);
-        scored
-    }
-
-    /// Takes the requests in the order that they were scored. As in the log, only those with the worst outcome count.
-    pub(crate) fn learn<'a>(self, ended: impl Iterator<Item = (&'a Request, Outcome)> + Clone, facts: &Facts) {
-        let Some(Loaded { habits, .. }) = self.loaded.as_deref() else { return };
-        let worst = ended.clone().map(|(_, outcome)| outcome).max();
-        for ((request, outcome), features) in ended.zip(&self.features).filter(|((_, it), _)| Some(*it) == worst) {
-            if let Some((sighting, features)) = Sighting::new(request, facts, self.now).zip(features.as_ref()) {
-                habits.learn(&sighting, features, outcome);
-            }
-        }
     }
 }
