@@ -14,6 +14,9 @@ use self::network::{Figures, Network};
 use self::sizes::Sizes;
 use crate::devnet::Devnet;
 
+/// The days of a real gateway's choices between the routes, which the homes then share.
+const ROUTED_DAYS: usize = 6;
+
 #[derive(clap::Args)]
 pub(crate) struct Consortium {
     /// Fixes the homes and their requests
@@ -56,7 +59,8 @@ impl Consortium {
         let load = runtime.block_on(network.work(self.seconds))?;
         // The contracts run alone while the validators are watched idling, which saves a quarter of the minute.
         let (idle, sizes) = std::thread::scope(|scope| {
-            let sizes = scope.spawn(|| Sizes::measure(&founder, self, &[false]));
+            let sizes =
+                scope.spawn(|| Sizes::measure(&founder, self, &crate::routing::fast_routes(self.seed, ROUTED_DAYS)?));
             (runtime.block_on(network.idle(load, self.seconds * 3 / 2)), sizes.join())
         });
         let sizes = sizes.map_err(|_| anyhow::anyhow!("measuring the sizes failed"))??;

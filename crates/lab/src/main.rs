@@ -12,6 +12,7 @@ mod model;
 mod opa;
 mod process;
 mod programs;
+mod routing;
 mod scale;
 mod signin;
 mod workload;
@@ -48,6 +49,10 @@ enum Command {
     Model(model::Model),
     /// Rate, delay, memory and ledger size of four validators, with a thousand homes
     Consortium(consortium::Consortium),
+    /// How many of a household's shared requests reach the chain, beside two baselines
+    Routing(routing::Routing),
+    /// Transactions, latency and energy with the fast route and without, against four validators
+    Tables(routing::tables::Tables),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -63,6 +68,8 @@ fn main() -> anyhow::Result<()> {
         Command::Credentials(credentials) => print(&credentials.run()?, json),
         Command::Model(model) => print(&model.run()?, json),
         Command::Consortium(consortium) => print(&consortium.run()?, json),
+        Command::Routing(routing) => print(&routing.run()?, json),
+        Command::Tables(tables) => print(&tables.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

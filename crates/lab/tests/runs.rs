@@ -59,3 +59,26 @@ fn flood_of_bad_proofs_is_refused_whole_and_leaves_no_record() {
         assert!(flood["refused_per_second"].as_f64().unwrap() > 0.0 && flood["records_of_the_flood"] == 0, "{flood}");
     }
 }
+
+#[test]
+#[ignore = "needs a minute in a debug build"]
+fn fast_route_saves_transactions_and_grants_nothing_wrongly() {
+    let report = lab("routing --seed 5 --days 12");
+    let figure = |route: &str, name: &str| report[route][name].as_f64().unwrap();
+    assert!(figure("on_chain", "transactions_per_1000") >= 1000.0, "{report}");
+    assert!(figure("hearthgate", "transactions_per_1000") <= 70.0, "{report}");
+    assert!(figure("paper", "wrong_grants") > 0.0, "{report}");
+    assert_eq!([figure("on_chain", "wrong_grants"), figure("hearthgate", "wrong_grants")], [0.0; 2]);
+    assert!(figure("hearthgate", "abnormal_flagged_share") >= 0.9, "{report}");
+    assert!(figure("hearthgate", "normal_flagged_share") <= 0.01, "{report}");
+}
+
+#[test]
+#[ignore = "needs four validator processes"]
+fn tables_count_each_transaction_that_real_validators_make_final() {
+    let plots = tempfile::tempdir().unwrap();
+    let load = &lab(&format!("tables --requests 100 --idle-seconds 1 --plots {}", plots.path().display()))["loads"][0];
+    assert_eq!(load["on_chain"]["transactions"], 100);
+    assert!((1..30).contains(&load["hearthgate"]["transactions"].as_u64().unwrap()), "{load}");
+    assert!(std::fs::read_to_string(plots.path().join("transactions.svg")).unwrap().contains(">100</text>"));
+}
