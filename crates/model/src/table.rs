@@ -1,6 +1,7 @@
 //! Any access log with a label column: how well can its decisions be predicted?
 
 mod cells;
+mod column;
 mod ensemble;
 mod linear;
 mod read;
@@ -21,7 +22,7 @@ const PARALLEL_CELLS: usize = 1 << 20;
 /// A log, read and ready to be learned.
 pub struct Table {
     labels: Vec<bool>,
-    /// By column, a hash of each row's value.
+    /// By column, each row's value, numbered as they first come.
     categories: Vec<Vec<u32>>,
     /// By column, each row's number, or NaN.
     numbers: Vec<Vec<f32>>,
@@ -51,6 +52,8 @@ pub struct Column {
     pub name: String,
     /// What it holds.
     pub kind: Kind,
+    /// Stray text among its numbers, which counts as missing.
+    pub unreadable_cells: usize,
 }
 
 /// What a column holds.

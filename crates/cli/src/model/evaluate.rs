@@ -87,6 +87,10 @@ impl Report {
                     writeln!(out, "{title}: {}", names.join(", "))?;
                 }
             }
+            for column in columns.iter().filter(|column| column.unreadable_cells > 0) {
+                let (name, cells) = (output::plain(&column.name), column.unreadable_cells);
+                writeln!(out, "{name}: {cells} of its cells are not numbers, and count as missing")?;
+            }
             writeln!(out)?;
         }
         let row = |(name, it): (String, &Figures)| {

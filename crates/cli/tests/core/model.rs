@@ -71,6 +71,20 @@ fn log_from_a_spreadsheet_gives_the_same_figures() {
 }
 
 #[test]
+fn stray_cell_is_reported_and_dates_are_read_only_if_plain() {
+    let dated = |days: usize| {
+        let row = |at: usize| format!("{}/3/2027 8:{:02},{}.5,{}\n", 1 + at % days, at % 60, at, at % 2);
+        "when,kW,action\n1/3/2027 9:00,#DIV/0!,1\n".to_owned() + &(0..80).map(row).collect::<String>()
+    };
+    let columns = evaluate(&dated(28))["columns"].clone();
+    assert_eq!([&columns[0]["kind"], &columns[1]["kind"]], ["time", "number"]);
+    assert_eq!(columns[1]["unreadable_cells"], 1);
+    let home = Home::absent();
+    home.write("log.csv", dated(12));
+    has(&home.fail("model evaluate --label action log.csv"), "could have the day or the month first");
+}
+
+#[test]
 fn bad_log_is_refused_with_its_cause() {
     let (home, log) = (Home::absent(), access_log(40, 0.0));
     for (text, label, cause) in [

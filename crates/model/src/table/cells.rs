@@ -53,17 +53,19 @@ pub(super) fn number(text: &str, mark: char) -> Option<f64> {
     plain(&fraction.map_or_else(|| groups.concat(), |fraction| format!("{}.{fraction}", groups.concat())))
 }
 
-/// A date or time in a form that cannot be mistaken, as its own clock showed it.
-pub(super) fn time(text: &str) -> Option<DateTime> {
-    const FORMS: [&str; 6] =
-        ["%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y", "%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M", "%Y/%m/%d"];
+/// A date or time, as its own clock showed it. `day_first` says how to take `01/02/2027`.
+pub(super) fn time(text: &str, day_first: bool) -> Option<DateTime> {
+    const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p"];
     // Eight digits alone are more often an id than a date.
-    if !text.contains(['-', '.', '/']) {
+    if !text.contains(['-', '.', '/', ' ']) {
         return None;
     }
+    let slashed = if day_first { "%d/%m/%Y" } else { "%m/%d/%Y" };
+    let dates = [slashed, "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"];
+    let mut forms = dates.iter().flat_map(|date| CLOCKS.iter().map(move |clock| format!("{date}{clock}")));
     let utc = || Some(jiff::tz::Offset::UTC.to_datetime(text.parse::<Timestamp>().ok()?));
-    let typed = || FORMS.iter().find_map(|form| DateTime::strptime(form, text).ok());
-    text.parse().ok().or_else(utc).or_else(typed).filter(|time: &DateTime| time.year() >= 1900)
+    let typed = || forms.find_map(|form| DateTime::strptime(form, text).ok().filter(|time| time.year() >= 1900));
+    text.parse().ok().or_else(utc).or_else(typed)
 }
 
 /// Whether a heading says that its numbers are names: `user_id`, `MGR ID`, `deviceId`, `role code`.

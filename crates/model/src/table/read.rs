@@ -4,20 +4,14 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 use hearthgate_types::{Problem, Source};
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-use rustc_hash::FxHashSet;
 
+use super::column::{Filling, Survey};
 use super::{Column, Kind, Reading, Table, cells};
-use crate::encoding::code;
-use crate::numbers::{bounded, cyclical};
 
 /// The header is looked for in this many rows.
 const TITLE_ROWS: usize = 100;
 const MOST_COLUMNS: usize = 256;
 const FEWEST_ROWS: usize = 20;
-/// Whole numbers are taken for amounts, or row numbers, if this many in a row are all different.
-const DISTINCT: usize = 20_000;
 
 /// What the user says of a file. Names of columns match in any case.
 #[derive(Clone, Debug, Default)]
@@ -41,33 +35,11 @@ struct File<'a> {
     label: usize,
 }
 
-/// What all of a column's cells could be.
-struct Survey {
-    /// Numbers with a decimal point, and with a decimal comma.
-    marks: [bool; 2],
-    /// Of each of those: whole numbers.
-    whole: [bool; 2],
-    times: bool,
-    filled: usize,
-    distinct: FxHashSet<u64>,
-    repeats: bool,
-    range: [f64; 2],
-}
-
-/// A column's cells, as they are read.
-struct Filling {
-    kind: Kind,
-    mark: Option<char>,
-    codes: Vec<u32>,
-    numbers: Vec<f32>,
-    times: Vec<Option<DateTime>>,
-}
-
 impl Table {
     /// Reads a file twice: to see what each column holds, and then to keep only that.
     pub fn read(source: &Source, options: &Options) -> Result<Self, Problem> {
         let file = File::open(source, &options.label)?;
-        let mut surveys = Vec::from_iter(file.header.iter().map(|_| Survey::new()));
+        let mut surveys = Vec::from_iter(file.header.iter().map(|_| Survey::default()));
         let mut labels = BTreeMap::<String, usize>::new();
         let unlabelled_rows = file.each_row(|row| {
             surveys.iter_mut().zip(row).for_each(|(survey, cell)| survey.add(cell));
@@ -89,7 +61,9 @@ impl Table {
         }
 
         let named = file.header.iter().zip(&fillings).enumerate().filter(|(at, _)| *at != file.label);
-        let columns = named.map(|(_, (name, it))| Column { name: name.into(), kind: it.kind }).collect();
+        let columns = named
+            .map(|(_, (name, it))| Column { name: name.into(), kind: it.kind, unreadable_cells: it.unreadable })
+            .collect();
         let positive_share = labels.iter().filter(|label| **label).count() as f64 / labels.len() as f64;
         let mut by_time = Vec::from_iter(0..labels.len() as u32);
         if let Some(first) = fillings.iter().find(|filling| filling.kind == Kind::Time) {
@@ -143,9 +117,14 @@ impl<'a> File<'a> {
                 let problem = self.problem(&row, format!("this row has {} cells, and the header {width}", row.len()));
                 return Err(problem.hint("put quotes around a cell that holds the separator"));
             }
-            // A lone cell is a note or a total.
+            // A lone cell is a note.
             let lone = width > 2 && row.iter().filter(|cell| !cell.is_empty()).count() == 1;
-            if lone || row.get(self.label).is_none_or(cells::is_missing) { unlabelled += 1 } else { visit(&row) }
+            let total = row[0].eq_ignore_ascii_case("total");
+            if lone || total || row.get(self.label).is_none_or(cells::is_missing) {
+                unlabelled += 1
+            } else {
+                visit(&row)
+            }
         }
         Ok(unlabelled)
     }
@@ -167,6 +146,11 @@ impl<'a> File<'a> {
             fillings[at].kind = kind;
         }
         fillings[self.label].kind = Kind::Ignored;
+        if let Some(at) = (0..fillings.len()).find(|&at| fillings[at].kind == Kind::Time && surveys[at].is_ambiguous())
+        {
+            let cause = format!("the dates in {:?} could have the day or the month first", &self.header[at]);
+            return Err(Problem::new(&self.source.name, cause).hint("write them as 2027-01-31, or use --ignore"));
+        }
         Ok(fillings)
     }
 
@@ -174,83 +158,6 @@ impl<'a> File<'a> {
         // The reader puts a row at the end of the row before, ahead of any empty lines.
         let (text, from) = (&self.source.text, row.position().map_or(0, |position| position.byte() as usize));
         self.source.problem(text.len() - text[from..].trim_start_matches(['\r', '\n']).len(), cause)
-    }
-}
-
-impl Survey {
-    fn new() -> Self {
-        let (distinct, range) = (FxHashSet::default(), [f64::INFINITY, f64::NEG_INFINITY]);
-        Self { marks: [true; 2], whole: [true; 2], times: true, filled: 0, distinct, repeats: false, range }
-    }
-
-    fn add(&mut self, cell: &str) {
-        if cells::is_missing(cell) {
-            return;
-        }
-        self.filled += 1;
-        self.repeats |= self.distinct.len() < DISTINCT && !self.distinct.insert(code(&[cell]));
-        self.times = self.times && cells::time(cell).is_some();
-        for (at, mark) in ['.', ','].into_iter().enumerate() {
-            let number = self.marks[at].then(|| cells::number(cell, mark)).flatten();
-            self.marks[at] = number.is_some();
-            self.whole[at] &= number.is_some_and(|number| number.fract() == 0.0);
-            self.range = number.map_or(self.range, |it| [self.range[0].min(it), self.range[1].max(it)]);
-        }
-    }
-
-    fn filling(&self, name: &str, separator: u8) -> Filling {
-        // If both marks fit, as in 1.234, then those who separate by semicolons mean the comma.
-        let order = if separator == b';' { [1, 0] } else { [0, 1] };
-        let style = order.into_iter().find(|&at| self.marks[at]);
-        let counts_rows = self.range[1] - self.range[0] < 2.0 * self.filled as f64;
-        let kind = match style.map(|at| self.whole[at]) {
-            _ if self.filled == 0 => Kind::Ignored,
-            None if self.times => Kind::Time,
-            None => Kind::Category,
-            Some(false) => Kind::Number,
-            Some(true) if !self.repeats && (counts_rows || cells::names_an_id(name)) => Kind::Ignored,
-            Some(true) if !self.repeats => Kind::Number,
-            Some(true) if cells::names_an_id(name) => Kind::Category,
-            Some(true) => Kind::OrderedCategory,
-        };
-        Filling {
-            kind,
-            mark: style.map(|at| ['.', ','][at]),
-            codes: Vec::new(),
-            numbers: Vec::new(),
-            times: Vec::new(),
-        }
-    }
-}
-
-impl Filling {
-    fn add(&mut self, cell: &str) {
-        let cell = if cells::is_missing(cell) { "" } else { cell };
-        if matches!(self.kind, Kind::Category | Kind::OrderedCategory) {
-            self.codes.push(code(&[cell]) as u32);
-        }
-        if matches!(self.kind, Kind::Number | Kind::OrderedCategory) {
-            self.numbers.push(self.mark.and_then(|mark| cells::number(cell, mark)).map_or(f32::NAN, bounded));
-        }
-        if self.kind == Kind::Time {
-            self.times.push(cells::time(cell));
-        }
-    }
-
-    fn finish(self, table: &mut Table) {
-        table.categories.extend(Some(self.codes).filter(|codes| !codes.is_empty()));
-        table.numbers.extend(Some(self.numbers).filter(|numbers| !numbers.is_empty()));
-        if self.kind != Kind::Time {
-            return;
-        }
-        let parts = |time: DateTime| {
-            let hours = f32::from(time.hour()) + f32::from(time.minute()) / 60.0;
-            let days = Offset::UTC.to_timestamp(time).map_or(0.0, |time| time.as_second() as f64 / 86_400.0);
-            let [sin, cos] = cyclical(hours, 24.0);
-            [hours, sin, cos, time.weekday().to_monday_one_offset().into(), days as f32]
-        };
-        let column = |at: usize| self.times.iter().map(|time| time.map_or(f32::NAN, |time| parts(time)[at])).collect();
-        table.numbers.extend((0..5).map(column));
     }
 }
 
