@@ -16,6 +16,7 @@ mod health;
 mod home;
 mod icons;
 mod layout;
+mod model;
 mod navigation;
 mod paging;
 mod parts;

@@ -60,6 +60,13 @@ const SECTIONS: &[Section] = &[
         place: Place::Owners,
     },
     Section {
+        path: "/model",
+        label: "Learning",
+        about: "What the home has learned is usual",
+        icon: Icon::TREE,
+        place: Place::Owners,
+    },
+    Section {
         path: "/health",
         label: "Health",
         about: "The log, the links and the doctor",

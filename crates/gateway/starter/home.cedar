@@ -40,14 +40,15 @@ unless { principal in [Role::"owner", Role::"resident"] }
 unless { context.risk has lastHour && context.risk.lastHour < 3600 };
 
 // A home finds nothing unusual until it has known someone for a week. Approving a command teaches it.
-// Locking up is always safe, and a grid operator's orders are rare by nature.
+// Locking up is always safe, a grid operator's orders are rare by nature, and a second factor shows who it is.
 @id("unusual")
 @hold
 @reason("This is unusual for a critical device, so a person must approve it")
 forbid (principal, action, resource is Device)
 when { context.risk has unusual && context.risk.unusual && !context.auth.approved }
 when { ["veryHigh", "critical"].contains(resource.criticality) }
-unless { [Action::"read", Action::"lock", Action::"close"].contains(action) || principal in Role::"aggregator" };
+unless { [Action::"read", Action::"lock", Action::"close"].contains(action) || principal in Role::"aggregator" }
+unless { context.auth.factors.containsAny(["totp", "passkey"]) };
 
 // The household.
 

@@ -79,6 +79,11 @@ impl Stage {
         let (clock, minute) = (dispatcher.gateway().clock(), SignedDuration::from_mins(1));
         let parent = Approver::Caller(self.credential(&EntityId::user(RESIDENT)));
         for step in simulation.take_while(|step| step.time.timestamp() + 3 * minute < now.timestamp()) {
+            // A real home trains daily. Three times is enough to show, and keeps the start quick.
+            let days_ago = |time| now.timestamp().duration_since(time).as_hours() / 24;
+            if days_ago(step.time.timestamp()) < days_ago(clock.now()) && [10, 6, 2].contains(&days_ago(clock.now())) {
+                dispatcher.gateway().train_if_due()?;
+            }
             clock.set(step.time.timestamp());
             dispatcher.expire_holds().await?;
             if step.signs_in {

@@ -5,6 +5,7 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::support::{Home, has, request, succeed};
+use crate::visitor::Visitor;
 
 /// Decisions that depend on the department and the resource together, and on neither alone.
 fn access_log(rows: usize, noise: f64) -> String {
@@ -121,6 +122,18 @@ fn home_trains_explains_and_rolls_back() {
     home.run("model off");
     has(&home.fail("model explain kid switchOn lamp"), "no model is in use");
     has(&home.fail("model import home/hearthgate.toml"), "it is not a LightGBM text model");
+}
+
+#[test]
+fn owner_sees_the_model_and_switches_it_in_the_console() {
+    let home = trained();
+    let server = home.serve_with(&home.token("--scope decide again"));
+    let mut owner = Visitor::joined(&home, &server.client.url, "owner").with_two_factors();
+    has(&owner.get("/model").ok(), "What it goes by");
+    has(&owner.post("/model", &[("do", "off")]).ok(), "Learning is off");
+    assert_eq!(report(&home, "list")["current"], Value::Null);
+    has(&owner.post("/model", &[("do", "use"), ("version", "1")]).ok(), "Version 1 is in use");
+    has(&owner.post("/model", &[("do", "use"), ("version", "9")]).text, "version 9 is not kept");
 }
 
 #[test]

@@ -48,6 +48,7 @@ const ROUTES: &[(&str, &str, Open)] = &[
     ("/rules/try", "/rules/try?person=kid&order=unlock&device=door", Owners),
     ("/rules/history", "", Owners),
     ("/consortium", "", Owners),
+    ("/model", "", Owners),
     ("/health", "", Owners),
     // Last, as it ends the session.
     ("/signout", "", People),
