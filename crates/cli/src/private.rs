@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use hearthgate_gateway::read_private;
+use hearthgate_types::files::read_private;
 use hearthgate_types::{Problem, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -5,7 +5,7 @@ use std::path::Path;
 use ed25519_dalek::SigningKey;
 use hearthgate_log::LogKey;
 pub(crate) use hearthgate_types::files::create_file;
-pub use hearthgate_types::files::read_private;
+pub(crate) use hearthgate_types::files::read_private;
 use hearthgate_types::{Bytes, Problem};
 
 use crate::HomeError;

@@ -55,7 +55,6 @@ pub use household::{
     Activity, Charts, Control, Device, DeviceDetails, Entrance, GuestPass, Household, Offer, Offers, PREVIEW_RECORDS,
     Person, Record, Roster, Story,
 };
-pub use keys::read_private;
 pub use model::{Adopt, Models, Scoring, Trained};
 pub use recorder::Recorded;
 pub use removal::Erased;
