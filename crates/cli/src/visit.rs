@@ -69,11 +69,13 @@ impl Trust {
                 place.commit(&mut home, Change::TrustIssuer(listing.into()), out)
             }
             Self::List => {
-                let rows = issuers::all(&home.reader().state()?)?.into_iter().map(|it| {
+                let own = issuers::all(&home.reader().state()?)?.into_iter().map(|it| (it, "this home"));
+                let shared = home.consortium_issuers()?.into_iter().map(|it| (it, "the consortium"));
+                let rows = own.chain(shared).map(|(it, by)| {
                     let within = format!("{} hours", it.card.revocation_hours());
-                    [it.card.name().to_string(), it.card.id().to_string(), it.vouched(), within]
+                    [it.card.name().to_string(), it.card.id().to_string(), it.vouched(), within, by.into()]
                 });
-                Ok(output::table(out, ["name", "id", "vouches for", "revokes within"], rows)?)
+                Ok(output::table(out, ["name", "id", "vouches for", "revokes within", "listed by"], rows)?)
             }
             Self::Remove { name } => place.commit(&mut home, Change::DistrustIssuer(name.into()), out),
         }

@@ -41,7 +41,7 @@ impl Presentation {
         self,
         audience: &Site,
         call: Call,
-        trusted: &[&Listing],
+        trusted: &[Listing],
         now: &ZonedDateTime,
     ) -> Result<Evidence, Fault> {
         if self.audience != *audience {
@@ -60,7 +60,7 @@ impl Presentation {
 
 impl Disclosed {
     /// Its issuer, if that is trusted for every attribute here. An issuer may be listed more than once.
-    pub fn voucher<'a>(&self, trusted: &[&'a Listing]) -> Result<&'a Card, Fault> {
+    pub fn voucher<'a>(&self, trusted: &'a [Listing]) -> Result<&'a Card, Fault> {
         let listings = || trusted.iter().filter(|listing| *listing.card.id() == self.issuer);
         let card = &listings().next().ok_or_else(|| Fault::UnknownIssuer(self.issuer.clone()))?.card;
         match self.attributes.keys().find(|name| !listings().any(|listing| listing.vouches.contains(*name))) {

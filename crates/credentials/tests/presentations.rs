@@ -61,8 +61,12 @@ impl Town {
     }
 
     fn screen(&self, presentation: &Presentation, home: usize, call: Call) -> Result<Evidence, Fault> {
-        let trusted: Vec<_> = self.listings.iter().collect();
-        Presentation::parse(presentation.to_string().as_bytes())?.screen(&self.homes[home], call, &trusted, &self.now)
+        Presentation::parse(presentation.to_string().as_bytes())?.screen(
+            &self.homes[home],
+            call,
+            &self.listings,
+            &self.now,
+        )
     }
 
     fn check(&self, presentation: &Presentation, home: usize) -> Result<Proved, Fault> {

@@ -1,5 +1,6 @@
 //! The gateway as a consortium's peer. It keeps what is the home's own, and takes the rest to the consortium.
 
+mod issuers;
 mod joining;
 mod link;
 mod replica;

@@ -115,10 +115,10 @@ impl Snapshot {
                 Arc::make_mut(&mut caller).signed = Some(signed.clone());
                 caller
             }
-            (None, Credential::Presented(presented)) => self.trust.caller(presented, &["presentation"], now)?,
+            (None, Credential::Presented(presented)) => self.visitor(presented, &["presentation"], now)?,
             (None, Credential::Token(hash)) => match self.tokens.get(credential) {
                 Some(caller) => caller.clone(),
-                None => self.trust.token_holder(hash, now)?,
+                None => self.visitor_with_token(hash, now)?,
             },
             (None, _) => self.tokens.get(credential).ok_or(Credential::UNKNOWN_CERTIFICATE)?.clone(),
         };

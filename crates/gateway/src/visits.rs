@@ -107,7 +107,7 @@ impl Gateway {
             nonce: self.visits.nonces.issue(self.visits.seconds_running(), rand::random()),
             time: now.timestamp(),
             day: now.date(),
-            issuers: snapshot.trust.listed(now.timestamp()).iter().map(Asked::from).collect(),
+            issuers: snapshot.issuers(now.timestamp()).iter().map(Asked::from).collect(),
         })
     }
 
@@ -133,13 +133,8 @@ impl Gateway {
     async fn receive(&self, arrival: Arrival<'_>) -> Result<Arc<Presented>, Turned> {
         let (snapshot, now, visits) = (self.latest.fresh().await?, self.local_now(), &self.visits);
         let call = Call::new(arrival.method, arrival.path, arrival.body);
-        let listed = snapshot.trust.listed(now.timestamp());
-        let evidence = Presentation::parse(arrival.presentation)?.screen(
-            self.site()?,
-            call,
-            &listed.iter().collect::<Vec<_>>(),
-            &now,
-        )?;
+        let listed = snapshot.issuers(now.timestamp());
+        let evidence = Presentation::parse(arrival.presentation)?.screen(self.site()?, call, &listed, &now)?;
         visits.nonces.check(&evidence.presentation.nonce, visits.seconds_running())?;
 
         let ((evidence, proved), turn) = visits.door.in_turn(arrival.address, move || verified(evidence)).await?;

@@ -181,7 +181,7 @@ impl Visitor {
             let bare = timed(|| Ok(bare.iter().try_for_each(Bare::verify)?))?;
             let check = timed(|| {
                 let (presentation, call) = (Presentation::parse(text.as_bytes())?, Call::new("POST", TRADE, b""));
-                Ok(presentation.screen(&ask.audience, call, &listings.each_ref(), &now)?.verify().map(drop)?)
+                Ok(presentation.screen(&ask.audience, call, &listings, &now)?.verify().map(drop)?)
             })?;
             let head = format!("POST {TRADE} HTTP/1.0\r\nAuthorization: {} {text}", Presentation::SCHEME);
             let served = timed(|| exchange(address, &head).map(drop))?;

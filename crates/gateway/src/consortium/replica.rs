@@ -1,8 +1,8 @@
 //! The gateway's copy of what concerns it in the consortium's state, and how old that is.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -14,6 +14,7 @@ use hearthgate_contracts::consortium::terms::{Judge, Judges};
 use hearthgate_contracts::consortium::{COMMON, orders};
 use hearthgate_contracts::membership::Membership;
 use hearthgate_contracts::{Rows, StateError};
+use hearthgate_credentials::Listing;
 use hearthgate_store::StoreError;
 use hearthgate_types::DeviceId;
 use jiff::{SignedDuration, Timestamp};
@@ -51,6 +52,8 @@ pub(super) struct Replica {
     pub(super) gateway: Registered,
     pub(super) anchor: Anchor,
     pub(super) devices: BTreeMap<DeviceId, Device>,
+    /// Read when a visit first needs them, as checking their keys takes milliseconds.
+    pub(super) issuers: OnceLock<Vec<Listing>>,
     handovers: usize,
 }
 
@@ -85,6 +88,7 @@ impl Peer {
             gateway: homes::gateway(&rows, &self.name)?.ok_or_else(missing)?,
             anchor: anchors::anchor(&rows, &self.name)?.ok_or_else(missing)?,
             devices: homes::devices(&rows, &self.name)?,
+            issuers: OnceLock::new(),
             handovers: proof.as_ref().map_or(0, |proof| proof.handovers.len()),
             rows: Arc::new(rows),
             time,
@@ -125,12 +129,6 @@ impl Gateway {
         let Some(seat) = self.seat().await else { return Ok(()) };
         let reading = seat.peer.link.network.read(&seat.peer.prefixes()).await;
         self.take(&seat.peer, reading).await
-    }
-
-    /// The consortium's common state, while the replica is fresh and the home is in good standing.
-    pub async fn common_state(&self) -> Option<Arc<Rows>> {
-        let (replica, now) = (self.seat().await?.peer.replica()?, self.clock.now());
-        (replica.is_fresh(now) && replica.gateway.stands(now)).then(|| replica.rows.clone())
     }
 
     /// Waits for the consortium's next news, and takes it.

@@ -8,11 +8,11 @@ use hearthgate_credentials::{Disclosed, Listing};
 use hearthgate_types::{Bytes, EntityId, Facts, Json, Object};
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use smol_str::format_smolstr;
+use smol_str::{SmolStr, format_smolstr};
 
 use super::{Presented, Turned};
-use crate::Refusal;
 use crate::caller::Caller;
+use crate::{Refusal, Snapshot};
 
 /// A holder's newest tokens work, up to this many,
 const TOKENS_EACH: usize = 4;
@@ -31,11 +31,6 @@ impl Trust {
     pub(crate) fn load(state: &dyn State, old: Option<&Self>) -> Result<Self, StateError> {
         let tokens = old.map(|old| old.tokens.clone()).unwrap_or_default();
         Ok(Self { own: issuers::all(state)?, barred: issuers::barred(state)?.into_iter().collect(), tokens })
-    }
-
-    /// The issuers that count now.
-    pub(super) fn listed(&self, _now: Timestamp) -> Vec<Listing> {
-        self.own.clone()
     }
 
     pub(super) fn check_bar(&self, holder: &EntityId) -> Result<(), Refusal> {
@@ -59,40 +54,62 @@ impl Trust {
         tokens.push((hash, presented));
         Ok(())
     }
+}
+
+impl Snapshot {
+    /// The issuers that the home itself lists.
+    pub fn own_issuers(&self) -> &[Listing] {
+        &self.trust.own
+    }
+
+    /// The issuers that count now because the home's consortium lists them.
+    pub fn consortium_issuers(&self, now: Timestamp) -> Vec<Listing> {
+        self.seat.as_ref().map(|seat| seat.issuers(now)).unwrap_or_default()
+    }
+
+    /// The barred pseudonyms.
+    pub fn barred(&self) -> &BTreeSet<String> {
+        &self.trust.barred
+    }
+
+    /// All the issuers that count now, the home's own first.
+    pub(super) fn issuers(&self, now: Timestamp) -> Vec<Listing> {
+        [self.trust.own.clone(), self.consortium_issuers(now)].concat()
+    }
 
     /// The caller with a token that the ledger does not know.
-    pub(crate) fn token_holder(&self, hash: &Bytes<32>, now: Timestamp) -> Result<Arc<Caller>, Refusal> {
-        let tokens = self.tokens.read();
-        let token = tokens.iter().find(|(known, _)| known == hash);
-        self.caller(
-            &token.ok_or(Refusal::Unknown("the token is unknown or revoked"))?.1,
-            &["presentation", "token"],
-            now,
-        )
+    pub(crate) fn visitor_with_token(&self, hash: &Bytes<32>, now: Timestamp) -> Result<Arc<Caller>, Refusal> {
+        let tokens = self.trust.tokens.read();
+        let (_, presented) =
+            tokens.iter().find(|it| it.0 == *hash).ok_or(Refusal::Unknown("the token is unknown or revoked"))?;
+        self.visitor(presented, &["presentation", "token"], now)
     }
 
     /// The caller behind a presentation, unless they are barred or an issuer's word has stopped counting.
-    pub(crate) fn caller(
+    pub(crate) fn visitor(
         &self,
         presented: &Presented,
         factors: &[&str],
         now: Timestamp,
     ) -> Result<Arc<Caller>, Refusal> {
         let Presented { holder, record, ends, disclosed } = presented;
-        self.check_bar(holder)?;
-        let listed = self.listed(now);
-        let listed: Vec<_> = listed.iter().collect();
+        self.trust.check_bar(holder)?;
+        let listed = self.issuers(now);
         if disclosed.iter().any(|it| it.voucher(&listed).is_err()) {
             return Err(Refusal::Unknown("an issuer of the presented credentials is no longer trusted"));
         }
-        let names = |is: fn(&Disclosed) -> bool| {
-            let names = disclosed.iter().filter(|it| is(it)).flat_map(|it| it.attributes.keys());
+        let names = |is: &dyn Fn(&Disclosed, &SmolStr) -> bool| {
+            let names = disclosed.iter().flat_map(|it| it.attributes.keys().filter(move |name| is(it, name)));
             Json::List(names.cloned().map(Json::Text).collect())
+        };
+        let is_own = |it: &Disclosed, name: &SmolStr| {
+            self.trust.own.iter().any(|own| *own.card.id() == it.issuer && own.vouches.contains(name))
         };
         let shown = Object::from([
             ("attributes".into(), Json::Object(disclosed.iter().flat_map(|it| it.attributes.clone()).collect())),
-            ("forThisSite".into(), names(|it| it.for_this_site)),
-            ("forToday".into(), names(|it| it.terms.day.is_some())),
+            ("forThisSite".into(), names(&|it, _| it.for_this_site)),
+            ("forToday".into(), names(&|it, _| it.terms.day.is_some())),
+            ("byConsortium".into(), names(&|it, name| !is_own(it, name))),
         ]);
         let mut auth = Facts::auth(factors, false);
         Arc::make_mut(&mut auth).insert("presented".into(), Json::Object(shown));
