@@ -1,6 +1,7 @@
 //! `hearthgate demo`: the real gateway, over a simulated home.
 
 mod stage;
+mod technician;
 
 use std::io::Write;
 use std::net::SocketAddr;

@@ -8,6 +8,7 @@ mod activity;
 mod approvals;
 mod charts;
 mod consortium;
+mod credentials;
 mod demo;
 mod devices;
 mod events;

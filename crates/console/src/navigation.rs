@@ -67,6 +67,13 @@ const SECTIONS: &[Section] = &[
         place: Place::Owners,
     },
     Section {
+        path: "/visits",
+        label: "Visits",
+        about: "Technicians, and who vouches for them",
+        icon: Icon::TICKET,
+        place: Place::Owners,
+    },
+    Section {
         path: "/health",
         label: "Health",
         about: "The log, the links and the doctor",

@@ -12,7 +12,7 @@ use crate::layout::{Page, Reply};
 use crate::parts::{Row, Tone, badge, card, notice, pairs};
 use crate::sentences::{Sentence, caller};
 use crate::visit::Visit;
-use crate::{rules, words};
+use crate::{credentials, rules, words};
 
 pub(crate) async fn page(visit: Visit) -> Reply {
     let (session, index) = (visit.session().await?, index(&visit)?);
@@ -37,6 +37,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                 (proof(index))
             }
         },
+        Body::Visit(it) => html! { (credentials::proofs(it, story.entry.time)) (proof(index)) },
         _ => html! { (details(&visit, &session, body).await) (proof(index)) },
     };
     Page { back: Some(("/activity", "Activity")), ..page }.show(html! {

@@ -43,7 +43,7 @@ impl Sentence {
             }
             Body::Visit(it) => {
                 let text = html! { (first(&it.about, "Someone")) " showed a credential" };
-                Self::new(Icon::SHIELD, Tone::Plain, text, &capital(&it.summary()))
+                Self::new(Icon::SHIELD, Tone::Plain, text, &crate::credentials::attributes(&it.attributes))
             }
         }
     }

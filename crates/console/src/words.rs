@@ -54,7 +54,8 @@ pub(crate) const ACTIONS: [(&str, &str, &str, &str); 14] = [
     ("approve", "Approve a request", "answer a request for", "answered a request for"),
 ];
 
-const FACTORS: [(&str, &str); 4] = [
+const FACTORS: [(&str, &str); 5] = [
+    ("presentation", "private credentials"),
     ("totp", "authenticator app"),
     ("recoveryCode", "recovery code"),
     ("broker", "MQTT login"),
@@ -188,6 +189,10 @@ pub(crate) fn fact(name: &str, value: &Json) -> Option<(String, String)> {
         other => other.as_f64().map_or_else(|| other.to_string(), |number| amount(name, number)),
     };
     let shown = match value {
+        _ if name == "presented" => match value.get("attributes") {
+            Some(Json::Object(attributes)) => crate::credentials::attributes(attributes),
+            _ => text(value),
+        },
         Json::List(items) if items.is_empty() => "None".into(),
         Json::List(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
         other => text(other),
@@ -196,7 +201,7 @@ pub(crate) fn fact(name: &str, value: &Json) -> Option<(String, String)> {
 }
 
 pub(crate) fn fact_label(name: &str) -> &str {
-    const LABELS: [(&str, &str); 15] = [
+    const LABELS: [(&str, &str); 16] = [
         ("tariff", "Tariff"),
         ("price", "Price of a kWh"),
         ("occupied", "Someone at home"),
@@ -206,6 +211,7 @@ pub(crate) fn fact_label(name: &str) -> &str {
         ("reservePct", "Battery reserve"),
         ("guestMaxW", "Guests' charging limit"),
         ("factors", "Identified by"),
+        ("presented", "Proved"),
         ("approved", "Approved by a person"),
         ("lastMinute", "Times in the last minute"),
         ("lastHour", "Times in the last hour"),

@@ -14,6 +14,8 @@ use hearthgate_sim::{AGENT, AGGREGATOR, ANNOUNCEMENTS, CHILD, OWNER, RESIDENT, S
 use hearthgate_types::{EntityId, Intent, Order};
 use jiff::{SignedDuration, ToSpan, ZonedDateTime};
 
+use super::technician::Technician;
+
 pub(super) const BY: &str = "simulation";
 /// The sensor behind `occupied` never reports, so that there is a stale fact to see.
 const FACTS: &str = r#"
@@ -30,6 +32,7 @@ pub(super) struct Stage {
     tokens: BTreeMap<EntityId, Credential>,
     /// Each person's phone.
     phones: BTreeMap<EntityId, Visitor>,
+    technician: Technician,
 }
 
 impl Stage {
@@ -65,7 +68,8 @@ impl Stage {
         for (name, word) in first.into_iter().chain(off) {
             simulator.adjust(&name.into(), |state| state.state = Some(word));
         }
-        Ok((Self { simulator, tokens, phones: BTreeMap::new() }, home))
+        let technician = Technician::expected_at(&mut home)?;
+        Ok((Self { simulator, tokens, phones: BTreeMap::new(), technician }, home))
     }
 
     /// Plays the simulation up to `now`, leaves a request and a sign-in waiting, and lets the clock run.
@@ -99,6 +103,8 @@ impl Stage {
                 };
             }
         }
+        clock.set(now.timestamp() - 2 * minute);
+        self.technician.visit(dispatcher).await?;
         clock.release();
         let (child, door) = (EntityId::user(CHILD), Intent { device: "Front door".into(), order: Order::Unlock });
         self.simulator.adjust(&door.device, |state| state.state = Some("locked"));

@@ -7,6 +7,7 @@ use hearthgate_credentials::Presentation;
 use serde_json::{Value, json};
 
 use crate::support::{EVALUATION, Home, PROGRAM, Reply, Server, has, succeed};
+use crate::visitor::{Visitor, between};
 
 const BOTH: &str = "--disclose certifiedInstaller,workOrder";
 const SERVICE: &str = r#"{"device":"inverter","action":"setMode","value":"service"}"#;
@@ -191,4 +192,28 @@ fn issuer_renews_until_it_revokes_and_a_card_cannot_take_a_listed_name() {
     has(&home.fail("trust add trade.card --name second --for name"), "listed already, as trade");
     home.run("trust remove trade");
     assert_eq!(home.run("trust list").lines().count(), 2);
+}
+
+#[test]
+fn console_shows_issuers_and_visits_and_an_owner_bars_there() {
+    let home = visited_home();
+    let server = home.serve();
+    let token = wallet(&server, &format!("token {BOTH}"));
+    home.run(&token);
+    let mut owner = Visitor::joined(&home, &server.url, "owner").with_two_factors();
+    let page = owner.get("/visits").ok();
+    for shown in ["Certified installer, Work order", "<b>utility</b>", "Revokes within 24 hours"] {
+        has(&page, shown);
+    }
+    let record = owner.get(&format!("/activity/{}", between(&page, "href=\"/activity/", '"'))).ok();
+    has(&record, "they hold");
+    has(&record, "On the word of utility, for this home alone, on that day alone");
+
+    let pseudonym = between(&record, "<code>", '<');
+    has(&owner.post("/visits", &[("do", "bar"), ("id", pseudonym)]).ok(), "Lift the bar");
+    has(&home.fail(&token), "barred");
+    owner.post("/visits", &[("do", "unbar"), ("id", pseudonym)]).ok();
+    home.run(&token);
+    owner.post("/visits", &[("do", "distrust"), ("id", "utility")]).ok();
+    has(&home.fail(&token), "does not ask for it");
 }

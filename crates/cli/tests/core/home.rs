@@ -136,6 +136,8 @@ fn demo_answers_the_request_that_it_prints_and_cleans_up() {
     let answer = demo.send("POST", url, &headers, quoted[5].as_bytes()).unwrap().json();
     assert!(answer["decision"] == false && answer["context"]["record"].is_u64(), "{answer}");
     has(&succeed(folder.program("sh").args(["-c", &explain])), "nearest permit: child-");
+    let search = explain.replace("explain Mia open Blinds", "log search --limit 30");
+    has(&succeed(folder.program("sh").args(["-c", &search])), "setMode Solar inverter mode=service (technician)");
     assert!(demo.stop().success());
     assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 0);
 }

@@ -49,6 +49,7 @@ const ROUTES: &[(&str, &str, Open)] = &[
     ("/rules/history", "", Owners),
     ("/consortium", "", Owners),
     ("/model", "", Owners),
+    ("/visits", "", Owners),
     ("/health", "", Owners),
     // Last, as it ends the session.
     ("/signout", "", People),

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod audits;
+mod issuers;
 mod orders;
 mod peer;
 
