@@ -118,7 +118,7 @@ fn sign_in(address: SocketAddr, name: &str, browser: &str) -> anyhow::Result<Dur
     Ok(took)
 }
 
-fn exchange(address: SocketAddr, path: &str, cookies: &str, form: Option<&str>) -> anyhow::Result<String> {
+pub(crate) fn exchange(address: SocketAddr, path: &str, cookies: &str, form: Option<&str>) -> anyhow::Result<String> {
     let (method, body) = form.map_or(("GET", ""), |form| ("POST", form));
     let headers = format!("Host: {address}\r\nOrigin: http://{address}\r\nCookie: {cookies}\r\nConnection: close");
     let (mut stream, mut response) = (TcpStream::connect(address)?, String::new());
@@ -130,7 +130,7 @@ fn exchange(address: SocketAddr, path: &str, cookies: &str, form: Option<&str>) 
     Ok(response)
 }
 
-fn cookies(response: &str) -> String {
+pub(crate) fn cookies(response: &str) -> String {
     let set = response.lines().filter_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next());
     set.collect::<Vec<_>>().join("; ")
 }

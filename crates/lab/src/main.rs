@@ -1,6 +1,7 @@
 //! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
 
 mod bench;
+mod console;
 mod consortium;
 mod credentials;
 mod crowd;
@@ -53,6 +54,8 @@ enum Command {
     Routing(routing::Routing),
     /// Transactions, latency and energy with the fast route and without, against four validators
     Tables(routing::tables::Tables),
+    /// What each page of the console costs in the demo home, and in a very large one
+    Console(console::Console),
     /// What a very long log costs
     Scale(scale::Scale),
     /// How well unusual sign-ins are told from honest ones, beside baselines
@@ -70,6 +73,7 @@ fn main() -> anyhow::Result<()> {
         Command::Consortium(consortium) => print(&consortium.run()?, json),
         Command::Routing(routing) => print(&routing.run()?, json),
         Command::Tables(tables) => print(&tables.run()?, json),
+        Command::Console(console) => print(&console.run()?, json),
         Command::Scale(scale) => print(&scale.run()?, json),
         Command::Signin(signin) => print(&signin.run()?, json),
     }

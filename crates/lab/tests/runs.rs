@@ -82,3 +82,14 @@ fn tables_count_each_transaction_that_real_validators_make_final() {
     assert!((1..30).contains(&load["hearthgate"]["transactions"].as_u64().unwrap()), "{load}");
     assert!(std::fs::read_to_string(plots.path().join("transactions.svg")).unwrap().contains(">100</text>"));
 }
+
+#[test]
+#[ignore = "needs hearthgate built beside it"]
+fn no_page_of_a_home_with_a_thousand_devices_weighs_150_kb() {
+    let report = lab("console --records 5000 --rounds 1");
+    let pages = report["pages"].as_array().unwrap();
+    assert!(report["devices"] == 1000 && pages.len() >= 25, "{report}");
+    for page in pages {
+        assert!(page["bytes"][1].as_u64().unwrap() < 150_000, "{page}");
+    }
+}
