@@ -1,18 +1,18 @@
 //! `hearthgate device discover`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use hearthgate_contracts::devices;
+use hearthgate_contracts::{devices, entities};
 use hearthgate_devices::home_assistant::HomeAssistant;
 use hearthgate_devices::{Announced, Broker, Dispatcher};
 use hearthgate_dialects::{Directory, Proposal};
 use hearthgate_gateway::settings::MqttSettings;
 use hearthgate_gateway::{Gateway, Home};
-use hearthgate_types::{Problem, Source};
+use hearthgate_types::{EntityId, Problem, Source};
 use serde_json::{Value, json};
 
 use crate::output::{self, Out};
@@ -53,7 +53,9 @@ impl Discover {
             announced = runtime()?.block_on(listen(&home, &directory, self.mqtt_upstream.as_deref()))?;
         }
         let (proposals, skipped) = if self.accept.is_empty() {
-            let found = announced.new_devices(&directory, &home.reader().state()?)?;
+            let known = entities::all(&home.reader().state()?, Some(EntityId::DEVICE))?;
+            let known: BTreeSet<_> = known.into_iter().map(|device| device.uid).collect();
+            let found = announced.new_devices(&directory, |name| known.contains(&name.entity()));
             (found.proposals, found.skipped)
         } else {
             (self.choose(&announced.findings(&directory).proposals)?, Vec::new())

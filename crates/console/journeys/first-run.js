@@ -60,6 +60,8 @@ await Stage.play(async (stage) => {
 
   await use("link", "Activity");
   await use("link", /^Ada turned on Porch light/);
+  await tabTo(page, page.locator(".rule summary"));
+  await page.keyboard.press("Enter");
   await sees(page, 'permit (principal in Role::"owner", action, resource);');
   await page.goto("/activity?outcome=allow&device=Porch+light");
   await page.getByRole("link", { name: /^Ada turned on Porch light/ }).last().press("Enter");

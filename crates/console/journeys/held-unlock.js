@@ -50,7 +50,7 @@ await Stage.play(async (stage) => {
   stage.report("zigbee2mqtt/door", '{"state":"UNLOCK"}');
 
   await owner.goto(`/activity/${record}`);
-  for (const step of ["agent-needs-approval", "was approved", "Assistant unlocked door", "door reported back", /^Unlocked$/]) {
+  for (const step of ["Agent needs approval", "was approved", "Assistant unlocked door", "door reported back", /^Unlocked$/]) {
     await sees(owner, step);
   }
 });

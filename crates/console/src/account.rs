@@ -151,7 +151,7 @@ fn sessions(visit: &Visit, own: &Session, profile: &Profile) -> Markup {
         section {
             h2 { "Sessions" }
             ul .rows {
-                @for session in &profile.sessions {
+                @for session in profile.sessions.iter().take(40) {
                     (session_row(visit, session).end(html! {
                         @if session.id == own.id {
                             (badge(Tone::Good, "This one"))

@@ -63,7 +63,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
 
 fn row(device: &Device) -> Row {
     let (kind, icon) = words::kind(device.kind);
-    let rating = device.rated_w.map(|watts| words::power(watts as f64));
+    let rating = device.rated_w.map(|watts| words::power(watts as f64).replace(' ', "\u{a0}"));
     let details: Vec<_> = [Some(kind), device.room.as_deref(), rating.as_deref()].into_iter().flatten().collect();
     Row::new(icon, Tone::Accent, html! { b { (device.name) } })
         .detail(details.join(" · "))

@@ -2,6 +2,7 @@
 
 use hearthgate_devices::doctor::{Checkup, Finding, Health};
 use hearthgate_gateway::Session;
+use hearthgate_types::Object;
 use maud::{Markup, html};
 
 use crate::icons::Icon;
@@ -23,13 +24,14 @@ pub(crate) async fn submit(visit: Visit) -> Reply {
 }
 
 async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
-    let (checks, checkup) = (checks(visit, visit.household.integrity(session).await?), visit.dispatcher.checkup());
+    let (integrity, facts) = (visit.household.integrity(session).await?, visit.accounts.gateway().home_facts().await?);
+    let (checks, checkup) = (checks(visit, integrity, &facts), visit.dispatcher.checkup());
     let found = checkup.last.iter().flat_map(|(_, findings)| findings).map(|finding| tone(finding.health));
     let tones: Vec<_> = checks.iter().map(|(tone, _)| *tone).chain(found).collect();
     let (tone, verdict) = match () {
         () if tones.contains(&Tone::Bad) => (Tone::Bad, "Something needs your attention"),
         () if tones.contains(&Tone::Warn) => (Tone::Warn, "Working, with something to look at"),
-        () => (Tone::Good, "All is well"),
+        () => (Tone::Good, "Nothing looks wrong"),
     };
     page.lead("Is the home protected as you think it is?").show(html! {
         div #health data-live {
@@ -42,7 +44,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
     })
 }
 
-fn checks(visit: &Visit, integrity: Result<u64, String>) -> Vec<(Tone, Row)> {
+fn checks(visit: &Visit, integrity: Result<u64, String>, facts: &Object) -> Vec<(Tone, Row)> {
     let check = |icon, tone, title: &str, detail: &str, state: &str| {
         (tone, Row::new(icon, tone, html! { b { (title) } }).detail(capital(detail)).end(badge(tone, state)))
     };
@@ -78,6 +80,16 @@ fn checks(visit: &Visit, integrity: Result<u64, String>) -> Vec<(Tone, Row)> {
         ),
         false => check(Icon::EYE, Tone::Good, "Observe mode", "What the rules refuse is stopped", "Off"),
     });
+    let stale = visit.accounts.gateway().settings().facts.keys().filter(|name| !facts.contains_key(name.as_str()));
+    checks.extend(stale.take(10).map(|name| {
+        check(
+            Icon::WARNING,
+            Tone::Warn,
+            words::fact_label(name),
+            "Its source is silent, so rules take it as unknown",
+            "Stale",
+        )
+    }));
     checks
 }
 
@@ -101,7 +113,10 @@ fn doctor(visit: &Visit, checkup: &Checkup) -> Markup {
 fn row(finding: &Finding) -> Row {
     // Commands stand between backticks.
     let marked = |text: &str| html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } };
-    let found = if finding.check == "facts" { finding.found.clone() } else { capital(&finding.found) };
+    let found = match finding.found.split_once(" is ").filter(|_| finding.check == "facts") {
+        Some((name, rest)) => format!("{} is {}", words::fact_label(name), rest.trim_matches('"')),
+        None => capital(&finding.found),
+    };
     Row::new(tone(finding.health).icon(), tone(finding.health), marked(&found))
         .detail(marked(&capital(finding.advice.as_deref().unwrap_or_default())))
 }

@@ -84,7 +84,7 @@ fn why(story: &Story, decision: &Decision<'_>) -> Markup {
                 }
             }
             ul .rows {
-                @for (rule, text) in &story.rules { (rules::row(rule, text.as_deref(), true)) }
+                @for (rule, text) in &story.rules { (rules::row(rule, text.as_deref())) }
                 @for name in passes { (Row::new(Icon::TICKET, Tone::Good, html! { "The pass " b { (name) } })) }
             }
         },

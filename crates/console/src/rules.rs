@@ -29,7 +29,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let (total, rules) = visit.household.rules(&session, RULES_SHOWN).await?;
     let group = |title, allows: bool| {
         let picked: Vec<_> = rules.iter().filter(|(rule, _)| (rule.effect == Outcome::Allow) == allows).collect();
-        html! { @if !picked.is_empty() { (card(title, html! { ul .rows { @for (rule, text) in picked { (row(rule, Some(text), false)) } } })) } }
+        html! { @if !picked.is_empty() { (card(title, html! { ul .rows { @for (rule, text) in picked { (row(rule, Some(text))) } } })) } }
     };
     show(
         &visit,
@@ -56,16 +56,16 @@ pub(crate) async fn roll_back(visit: Visit) -> Reply {
 }
 
 /// A rule in words. With its text, it unfolds to show that.
-pub(crate) fn row(rule: &Outline, text: Option<&str>, open: bool) -> Markup {
+pub(crate) fn row(rule: &Outline, text: Option<&str>) -> Markup {
     let (_, tone, icon) = words::outcome(rule.effect);
     let words = html! {
         span class={ "disc " (tone.class()) } { (icon) }
-        span .words { b { (rule.id) } @if let Some(reason) = &rule.reason { small { (format!("{reason:.300}")) } } }
+        span .words { b { (words::rule(&rule.id)) } @if let Some(reason) = &rule.reason { small { (format!("{reason:.300}")) } } }
     };
     html! {
         li {
             @match text {
-                Some(text) => details .rule open[open] { summary .row { (words) (Icon::NEXT) } pre { (format!("{text:.1000}")) } },
+                Some(text) => details .rule { summary .row { (words) (Icon::NEXT) } pre { (format!("{text:.1000}")) } },
                 None => div .row { (words) },
             }
         }

@@ -2,7 +2,7 @@
 
 use hearthgate_devices::DeviceState;
 use hearthgate_log::{AccountEvent, Body, Change, Decision, Event, Report};
-use hearthgate_types::{Binding, EntityId, Outcome, Request};
+use hearthgate_types::{Binding, EntityId, Json, Outcome, Request};
 use maud::{Markup, html};
 
 use crate::icons::Icon;
@@ -166,6 +166,7 @@ fn account(it: &AccountEvent) -> Sentence {
         _ => (Tone::Plain, "’s account changed"),
     };
     let detail = it.detail.split("by the owner in record").next().unwrap_or_default().trim_end_matches([',', ' ']);
+    let detail = if detail.starts_with("by cli") { "On the command line" } else { detail };
     let detail: Vec<_> = [capital(detail)].into_iter().chain(it.reasons.clone()).filter(|it| !it.is_empty()).collect();
     Sentence::new(Icon::KEY, tone, html! { (first(&it.about, "Someone")) (told) }, &detail.join(". "))
 }
@@ -188,7 +189,17 @@ fn change(it: &Change) -> Sentence {
         None if what.starts_with("roll back") => html! { "The rules were rolled back" },
         None if what.starts_with("found the home") => html! { "The home was set up" },
         None if what.starts_with("create token") => html! { "A token was made" },
-        None => html! { (clipped(&capital(&plain(what)))) },
+        None => setting(what).unwrap_or_else(|| html! { (clipped(&capital(&plain(what)))) }),
     };
     Sentence::new(Icon::PENCIL, Tone::Accent, text, "")
+}
+
+/// A change of a threshold, a signal or a tariff.
+fn setting(what: &str) -> Option<Markup> {
+    let (name, value) = what.strip_prefix("set ")?.split_once(": ")?;
+    Some(match value.strip_prefix("threshold ").and_then(|value| words::fact(name, &Json::from_typed(value))) {
+        Some((label, value)) => html! { b { (label) } " was set to " (value) },
+        None if value.starts_with("tariff") => html! { "The tariff " b { (name) } " was set" },
+        None => html! { b { (words::fact_label(name)) } " was set" },
+    })
 }

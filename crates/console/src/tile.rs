@@ -58,12 +58,13 @@ impl<'a> Tile<'a> {
         let unknown = self.offer.read && self.state == Ok(DeviceState::default());
         // Something that only measures shows its power large, and a dial shows its own value.
         let reading = state.power_w.filter(|_| self.offer.controls.is_empty());
+        let switch = self.switch(&state);
         let said = words::state(&DeviceState {
+            state: state.state.filter(|_| switch.is_none() || state.temperature_c.is_none()),
             power_w: state.power_w.filter(|_| reading.is_none() && self.control("setPower").is_none()),
             level_pct: state.level_pct.filter(|_| self.control("setLevel").is_none()),
             ..state.clone()
         });
-        let switch = self.switch(&state);
         let mut buttons = self.buttons(&state, switch.is_some());
         // Beside a slider, a lone button takes the switch's place.
         let switch = switch.or_else(|| {

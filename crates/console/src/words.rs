@@ -130,6 +130,12 @@ pub(crate) fn capital(text: &str) -> String {
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }
 
+/// A rule's id as a title, if it is words with hyphens between.
+pub(crate) fn rule(id: &str) -> String {
+    let slug = id.chars().all(|c| c.is_lowercase() || c == '-');
+    if slug { capital(&id.replace('-', " ")) } else { id.into() }
+}
+
 /// A state, such as "On · 40%".
 pub(crate) fn state(state: &DeviceState) -> String {
     let idle = matches!(state.state, Some("off" | "closed"));
@@ -204,7 +210,7 @@ pub(crate) fn fact_label(name: &str) -> &str {
     const LABELS: [(&str, &str); 16] = [
         ("tariff", "Tariff"),
         ("price", "Price of a kWh"),
-        ("occupied", "Someone at home"),
+        ("occupied", "Presence at home"),
         ("socPct", "Battery charge"),
         ("powerW", "Power from the grid"),
         ("gridSignal", "Grid operator's signal"),

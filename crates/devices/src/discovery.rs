@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hearthgate_contracts::devices::NewDevice;
-use hearthgate_contracts::{Change, State, entities, policies};
+use hearthgate_contracts::{Change, State, policies};
 use hearthgate_dialects::{Directory, Findings, Proposal};
 use hearthgate_gateway::HomeError;
-use hearthgate_types::{EntityId, Object, Problem, Source, Watts};
+use hearthgate_types::{DeviceId, EntityId, Object, Problem, Source, Watts};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -52,13 +52,12 @@ impl Announced {
 
     /// As [`Announced::findings`], without the names that are registered. Whoever announces picks the name, and must not
     /// come by the rights of a device that has it.
-    pub fn new_devices(&self, directory: &Directory, state: &dyn State) -> Result<Findings, HomeError> {
-        let known: BTreeSet<_> = entities::all(state, Some(EntityId::DEVICE))?.into_iter().map(|it| it.uid).collect();
+    pub fn new_devices(&self, directory: &Directory, is_registered: impl Fn(&DeviceId) -> bool) -> Findings {
         let mut found = self.findings(directory);
         let cause = "a device without an address has its name; --accept NAME gives that device this address";
-        let withheld = found.proposals.extract_if(.., |proposal| known.contains(&proposal.name.entity()));
+        let withheld = found.proposals.extract_if(.., |proposal| is_registered(&proposal.name));
         found.skipped.extend(withheld.map(|it| Problem::new(format!("{} ({})", it.source, it.name), cause)));
-        Ok(found)
+        found
     }
 
     /// A proposal's rated power, if it was announced.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use hearthgate_contracts::Change;
 use hearthgate_store::StoreError;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
 pub use self::activity::{Activity, Charts, Record, Story};
@@ -27,12 +28,16 @@ pub struct Household {
     accounts: Arc<Accounts>,
     /// Loaded when a page first needs it after a change.
     roster: Mutex<Option<Arc<Roster>>>,
+    /// Pages take turns for work that blocks, so that many at once cannot take the threads that decide.
+    brief: Semaphore,
+    /// Exports and previews have a queue of their own.
+    lengthy: Semaphore,
 }
 
 impl Household {
     /// The household whose accounts these are.
     pub fn new(accounts: Arc<Accounts>) -> Self {
-        Self { accounts, roster: Mutex::default() }
+        Self { accounts, roster: Mutex::default(), brief: Semaphore::new(1), lengthy: Semaphore::new(1) }
     }
 
     /// Everyone and everything that is registered, for an owner.
@@ -48,7 +53,7 @@ impl Household {
         job: impl FnOnce(&Home) -> Result<T, HomeError>,
     ) -> Result<T, AccountError> {
         self.accounts.admit_administrator(session).await?;
-        self.read(job)
+        self.read(job).await
     }
 
     /// Records that an owner administers, and then runs the job, on a connection of its own.
@@ -85,8 +90,8 @@ impl Household {
         self.gateway().home.lock().reopen()
     }
 
-    fn read<T>(&self, job: impl FnOnce(&Home) -> Result<T, HomeError>) -> Result<T, AccountError> {
-        block_in_place(|| job(&self.gateway().home.lock())).map_err(without_hints)
+    async fn read<T>(&self, job: impl FnOnce(&Home) -> Result<T, HomeError>) -> Result<T, AccountError> {
+        in_turn(&self.brief, || job(&self.gateway().home.lock())).await.map_err(without_hints)
     }
 
     async fn current_roster(&self) -> Result<Arc<Roster>, AccountError> {
@@ -94,10 +99,15 @@ impl Household {
         if let Some(roster) = self.roster.lock().clone().filter(|roster| roster.state == snapshot.state) {
             return Ok(roster);
         }
-        let roster = Arc::new(self.read(|home| Roster::load(home.reader(), &snapshot))?);
+        let roster = Arc::new(self.read(|home| Roster::load(home.reader(), &snapshot)).await?);
         *self.roster.lock() = Some(roster.clone());
         Ok(roster)
     }
+}
+
+async fn in_turn<T>(queue: &Semaphore, job: impl FnOnce() -> T) -> T {
+    let _turn = queue.acquire().await;
+    block_in_place(job)
 }
 
 /// A problem's hint names commands, which are no use on a page.

@@ -24,7 +24,7 @@ pub const AGENT: &str = "Assistant";
 pub const ANNOUNCEMENTS: (&str, &str) = (
     "zigbee2mqtt/bridge/devices",
     r#"[{"friendly_name":"Porch light","ieee_address":"0x00124b0000000001","definition":{"exposes":[{"type":"light"}]}},
-        {"friendly_name":"Shed door","ieee_address":"0x00124b0000000002","definition":{"exposes":[{"type":"lock"}]}}]"#,
+        {"friendly_name":"Shed door","ieee_address":"0x00124b0000000002","definition":{"exposes":[{"type":"lock","features":[{"property":"state"}]}]}}]"#,
 );
 
 const DEVICES: [(&str, DeviceKind, &str, Option<i64>); 12] = [

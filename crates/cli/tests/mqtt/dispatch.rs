@@ -36,3 +36,16 @@ fn held_message_is_announced_and_sent_once_after_approval_with_no_gateway_runnin
     assert_eq!(["bot", "kid", "dad", "dad"].map(approve), [false, false, true, false]);
     assert_eq!(tap.messages(), [format!("{DOOR_SET} UNLOCK")]);
 }
+
+#[test]
+#[ignore = "needs mosquitto"]
+fn read_asks_a_device_on_mqtt_and_gives_its_answer() {
+    let site = Site::guarded();
+    let mut plug = site.tap(POWER);
+    let reading = site.command("do --as dad read plug").stdout(std::process::Stdio::piped()).spawn().unwrap();
+    assert_eq!(plug.message().trim(), POWER);
+    plug.publish(&POWER.replace("cmnd", "stat"), "ON").unwrap();
+    let shown = String::from_utf8(reading.wait_with_output().unwrap().stdout).unwrap();
+    assert!(shown.replace(' ', "").contains(r#""state":"on""#), "{shown}");
+    assert!(!site.command("do --as visitor read plug").output().unwrap().status.success());
+}

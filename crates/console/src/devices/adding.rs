@@ -6,7 +6,7 @@ use hearthgate_contracts::devices::NewDevice;
 use hearthgate_devices::Announced;
 use hearthgate_dialects::{Directory, Findings, Proposal};
 use hearthgate_gateway::{AccountError, HomeError, Session};
-use hearthgate_types::{Binding, DeviceKind};
+use hearthgate_types::{Binding, DeviceKind, Dialect};
 use maud::{Markup, html};
 
 use super::BACK;
@@ -82,8 +82,8 @@ async fn discover(visit: &Visit, session: &Session) -> Result<(Announced, Findin
     let directory = Directory::new(&gateway.settings().dialects, bindings).map_err(HomeError::from)?;
     let announced =
         visit.dispatcher.announced(&directory).await.map_err(|cause| AccountError::Wrong(words::capital(&cause)))?;
-    let found =
-        visit.household.inspect(session, |home| announced.new_devices(&directory, &home.reader().state()?)).await?;
+    let roster = visit.household.roster(session).await?;
+    let found = announced.new_devices(&directory, |name| roster.device(&name.0).is_some());
     Ok((announced, found))
 }
 
@@ -117,15 +117,18 @@ async fn show_found(visit: &Visit, mut page: Page, session: &Session) -> Reply {
 }
 
 fn offer(visit: &Visit, Proposal { name, binding, .. }: &Proposal) -> Markup {
+    // A friendly name is one that a person chose.
+    let friendly = binding.dialect == Dialect::Zigbee2mqtt && !binding.options.contains_key("channel");
+    let title = if friendly { &binding.topic } else { name.0.as_str() };
     html! {
         section .request aria-label=(name) {
             div .row {
                 span .disc.accent { (words::kind(binding.kind).1) }
-                div .words { h2 { (binding.topic) } small { (words::label(&DIALECTS, &binding.dialect.to_string())) } }
+                div .words { h2 { b { (binding.topic) } } small { (words::label(&DIALECTS, &binding.dialect.to_string())) } }
             }
             (form(visit, &visit.with(&[]), &[("address", &mark(binding))], html! {
                 div .fields {
-                    (field("Name", "", html! { input name="name" value=(name) maxlength="100" autocomplete="off" required; }))
+                    (field("Name", "", html! { input name="name" value=(title) maxlength="100" autocomplete="off" required; }))
                     (kind_field(binding.kind))
                 }
                 button { (Icon::PLUS) "Add" }

@@ -74,7 +74,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
         let state = visit.dispatcher.state(&device.name).await.map_or_else(String::from, |state| words::state(&state));
         link.push(("State", if state.is_empty() { "No news yet".into() } else { state }));
     }
-    Page { back: BACK, ..page }.lead(words::kind(device.kind).0).show(html! {
+    Page { back: BACK, ..page }.lead(device.room.as_deref().unwrap_or_default()).show(html! {
         div .actions.top {
             a .button.quiet href=(address("/activity", &[("device", &device.name.0)])) { (Icon::PULSE) "Activity" }
         }

@@ -47,7 +47,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                             @for person in people {
                                 th scope="col" {
                                     a href=(address(person::HERE, &[("name", &person.user.id)])) { (person.user.id) }
-                                    small { (person.role.as_deref().map_or("No role", |role| words::label(&ROLES, role))) }
+                                    small { (person.role.as_deref().map_or("Pass", |role| words::label(&ROLES, role))) }
                                 }
                             }
                         } }

@@ -62,7 +62,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
         roster.person(visit.field("name")).ok_or_else(|| AccountError::Wrong("Nobody has that name.".into()))?;
     let view = View { visit, person, here: address(HERE, &[("name", &person.user.id)]) };
     let own = person.user == session.user;
-    Page { back: BACK, ..page }.lead(person.role.as_deref().map_or("No role", |role| words::label(&ROLES, role))).show(html! {
+    Page { back: BACK, ..page }.lead(person.role.as_deref().map_or("Has no role, so only what a pass gives.", |role| words::label(&ROLES, role))).show(html! {
         @if person.suspended { (notice(Tone::Bad, "Suspended: the rules refuse everything that they ask.")) }
         div .actions.top {
             a .button.quiet href=(address("/activity", &[("person", &person.user.id)])) { (Icon::PULSE) "Activity" }

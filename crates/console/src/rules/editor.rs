@@ -3,7 +3,7 @@
 use hearthgate_contracts::{Change, policies};
 use hearthgate_gateway::{AccountError, Differences, PREVIEW_RECORDS, Session};
 use hearthgate_policy::RuleFiles;
-use hearthgate_types::{Object, Problem, Request, Source};
+use hearthgate_types::{Object, Problem, Problems, Request, Source};
 use maud::{Markup, html};
 
 use super::{seen, versions};
@@ -49,11 +49,15 @@ pub(crate) async fn submit(visit: Visit) -> Reply {
     }
     let warnings = match household.check_rules(&session, &files).await? {
         Ok(warnings) => warnings,
-        Err(faults) => {
-            return show(&visit, page, &files, seen(&visit), &faults.0, problems(Tone::Bad, &faults.0));
+        Err(Problems(faults)) => {
+            let sources = || files.policies.iter().chain(&files.schema);
+            let unplaced = faults.iter().filter(|fault| sources().all(|source| line_in(fault, source).is_none()));
+            let told = format!("The rules have {}.", count(faults.len() as u64, "fault"));
+            let verdict = html! { (notice(Tone::Bad, told)) (problems(Tone::Bad, unplaced)) };
+            return show(&visit, page, &files, seen(&visit), &faults, verdict);
         }
     };
-    let warned = problems(Tone::Warn, &warnings);
+    let warned = problems(Tone::Warn, warnings.iter());
     let verdict = match visit.field("do") {
         "apply" => {
             let applied = household.enact_rules(&session, seen(&visit), Change::ApplyRules(files.clone())).await;
@@ -131,6 +135,7 @@ fn text_box(id: &str, field: &str, source: &Source, faults: &[Problem]) -> Marku
             // A parser drops one line break at the start.
             textarea id=(id) name=(field) rows=(lines) wrap="off" spellcheck="false" autocapitalize="none" { "\n" (source.text) }
         }
+        div id={ (id) "-faults" } data-checked { (problems(Tone::Bad, faults.iter().filter(|fault| line_in(fault, source).is_some()))) }
     }
 }
 
@@ -142,9 +147,9 @@ fn line_in(fault: &Problem, source: &Source) -> Option<usize> {
     fault.place.strip_prefix(&source.name)?.strip_prefix(':')?.split(':').next()?.parse().ok()
 }
 
-fn problems(tone: Tone, all: &[Problem]) -> Markup {
+fn problems<'a>(tone: Tone, all: impl Iterator<Item = &'a Problem>) -> Markup {
     html! {
-        @for problem in all.iter().take(10) {
+        @for problem in all.take(10) {
             @let place: Vec<_> = problem.place.rsplitn(3, ':').collect();
             (notice(tone, html! {
                 strong {

@@ -74,13 +74,13 @@ fn explain(request: &Request, explanation: &Explanation) -> Markup {
         }
         @if !explanation.decided_by.is_empty() {
             (card("Decided by", html! {
-                (pairs(explanation.decided_by.iter().map(|rule| (rule.id.as_str(), rule.place.as_str()))))
+                (pairs(explanation.decided_by.iter().map(|rule| (words::rule(&rule.id), rule.place.as_str()))))
                 @for error in explanation.decided_by.iter().filter_map(|rule| rule.error.as_ref()) { pre { (error) } }
             }))
         }
         @if let Some(miss) = &explanation.nearest_permit {
             (card("The rule that came closest", html! {
-                p { b { (miss.rule.id) } " would allow it, but this does not hold:" }
+                p { b { (words::rule(&miss.rule.id)) } " would allow it, but this does not hold:" }
                 pre { (format!("{:.2000}", miss.condition)) }
                 (pairs(miss.values.iter().take(12).map(|(name, value)| (html! { code { (name) } }, format!("{value:.200}")))))
             }))

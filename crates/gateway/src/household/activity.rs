@@ -8,7 +8,7 @@ use hearthgate_types::{EntityId, Outcome, RecordIndex};
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
-use super::Household;
+use super::{Household, in_turn};
 use crate::{AccountError, Home, HomeError, Session, records};
 
 /// One page opens blocks that hold this many entries, and then offers to go on.
@@ -62,19 +62,21 @@ impl Household {
         wanted: impl Fn(&Body<'_>) -> bool,
     ) -> Result<Activity, AccountError> {
         let (scan, mut records) = (self.confine(session, filter).await?, Vec::new());
-        let older = self.read(|home| {
-            home.reader().scan_part(&scan, before, PAGE_BUDGET, |index, line| {
-                records.extend(Record::read(index, line)?.filter(|record| wanted(&record.entry.body)));
-                Ok::<_, HomeError>(records.len() < most)
+        let older = self
+            .read(|home| {
+                home.reader().scan_part(&scan, before, PAGE_BUDGET, |index, line| {
+                    records.extend(Record::read(index, line)?.filter(|record| wanted(&record.entry.body)));
+                    Ok::<_, HomeError>(records.len() < most)
+                })
             })
-        })?;
+            .await?;
         Ok(Activity { records, older: (!older.is_empty()).then_some(older.end) })
     }
 
     /// The latest records that meet the filter, as CSV.
     pub async fn export(&self, session: &Session, filter: Filter) -> Result<Vec<u8>, AccountError> {
         let (scan, mut table, mut rows) = (self.confine(session, filter).await?, Vec::new(), 0);
-        tokio::task::block_in_place(|| {
+        in_turn(&self.lengthy, || {
             let home = self.connect()?;
             records::csv_header(&mut table).map_err(StoreError::from)?;
             home.reader().scan_part(&scan, u64::MAX, EXPORT_BUDGET, |index, line| {
@@ -84,6 +86,7 @@ impl Household {
             })?;
             Ok(table)
         })
+        .await
     }
 
     /// One record.
@@ -112,12 +115,13 @@ impl Household {
             };
             Ok(Story { entry, rules, sequel })
         })
+        .await
     }
 
     /// A record's receipt.
     pub async fn receipt(&self, session: &Session, index: RecordIndex) -> Result<Receipt, AccountError> {
         let scan = self.confine(session, Filter::default()).await?;
-        self.read(|home| visible(home, &scan, index).and_then(|_| home.receipt(index)))
+        self.read(|home| visible(home, &scan, index).and_then(|_| home.receipt(index))).await
     }
 
     /// Who is behind a change's `by`, for an owner, if that names a record that is still there.
@@ -153,7 +157,7 @@ impl Household {
             Ok(()) => 0,
             Err(AccountError::Unconfirmed | AccountError::Forbidden(_)) => {
                 filter.about.push(session.user.clone());
-                let removed = self.read(|home| Ok(home.reader().last_removal(&entities::key(&session.user))?))?;
+                let removed = self.read(|home| Ok(home.reader().last_removal(&entities::key(&session.user))?)).await?;
                 removed.map_or(0, |index| index.0 + 1)
             }
             Err(error) => return Err(error),

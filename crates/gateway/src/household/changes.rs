@@ -74,6 +74,11 @@ impl Household {
             alike.entry(actions.map(|order| order.action().into()).collect()).or_default().insert(name.clone());
         }
         let known = roster.person(&holder.id);
+        if known.is_some_and(|it| it.suspended || (it.role.is_some() && it.until.is_some_and(|end| end < guest.until)))
+        {
+            let cause = "is suspended, or their access ends before the pass would. Change that first";
+            return Err(AccountError::Wrong(format!("{} {cause}.", holder.id)));
+        }
         self.manage(session, |home, by| {
             let mut edit = Edit::new(holder.clone());
             edit.end_at(Some(guest.until));

@@ -9,9 +9,8 @@ use hearthgate_identity::Proof;
 use hearthgate_policy::Pass;
 use hearthgate_types::{DeviceKind, EntityId, Intent, Json, Order, Outcome, RecordIndex, Verdict, Watts};
 use smol_str::SmolStr;
-use tokio::task::block_in_place;
 
-use super::{Device, Household, Roster};
+use super::{Device, Household, Roster, in_turn};
 use crate::gateway::Attempt;
 use crate::{AccountError, Approver, Credential, Hold, Session};
 
@@ -78,15 +77,19 @@ impl Household {
         let asker = Asker::new(&attempt, &roster, user);
         let (key, minute) = ((user.clone(), proof), attempt.now.as_second().div_euclid(60));
         let known = roster.visible.lock().get(&key).filter(|(then, _)| *then == minute).map(|(_, all)| all.clone());
-        let visible = known.unwrap_or_else(|| {
-            let places = (0..roster.devices.len()).filter(|&at| asker.sees(&roster.devices[at]));
-            let (places, mut remembered) = (block_in_place(|| places.collect::<Arc<[_]>>()), roster.visible.lock());
+        let work_out = || {
+            let places = (0..roster.devices.len()).filter(|&at| asker.sees(&roster.devices[at])).collect::<Arc<[_]>>();
+            let mut remembered = roster.visible.lock();
             if remembered.len() >= REMEMBERED {
                 remembered.clear();
             }
             remembered.insert(key, (minute, places.clone()));
             places
-        });
+        };
+        let visible = match known {
+            Some(places) => places,
+            None => in_turn(&self.brief, work_out).await,
+        };
         let theirs = || visible.iter().map(|&at| &roster.devices[at]);
         let picked: Vec<_> = theirs().filter(|device| wanted(device)).collect();
         let shown = picked.iter().skip(page.start).take(page.len()).map(|device| asker.offer(device));

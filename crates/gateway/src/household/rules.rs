@@ -7,9 +7,8 @@ use hearthgate_log::Filter;
 use hearthgate_policy::{Explanation, Outline, RuleFiles, Rules};
 use hearthgate_types::{EntityId, Facts, Object, Problem, Problems, Request};
 use jiff::Timestamp;
-use tokio::task::block_in_place;
 
-use super::Household;
+use super::{Household, in_turn};
 use crate::{AccountError, Committed, Credential, Differences, HomeError, Session};
 
 /// A preview decides this many of the latest records again.
@@ -46,7 +45,7 @@ impl Household {
         proposed: &RuleFiles,
     ) -> Result<Result<Vec<Problem>, Problems>, AccountError> {
         self.accounts.admit_administrator(session).await?;
-        Ok(block_in_place(|| Rules::check(proposed)).map(|rules| rules.warnings().to_vec()))
+        Ok(in_turn(&self.lengthy, || Rules::check(proposed)).await.map(|rules| rules.warnings().to_vec()))
     }
 
     /// How proposed rules would treat the latest requests.
@@ -56,7 +55,7 @@ impl Household {
             let home = self.connect()?;
             home.diff_from(proposed, Filter::default(), home.reader().head()?.size.saturating_sub(PREVIEW_RECORDS))
         };
-        Ok(block_in_place(preview)?)
+        Ok(in_turn(&self.lengthy, preview).await?)
     }
 
     /// Puts rules in force, new ones or those of an earlier version, unless another version than `seen` is in force by
