@@ -91,6 +91,7 @@ const ways = {
     await resident.context().clearCookies();
     await signIn(resident, name);
     const request = await resident.locator("#request").innerText();
+    await audit(resident);
     await sees(owner, "An unusual sign-in as");
     await press(owner, /^Approvals/);
     await sees(owner, request);

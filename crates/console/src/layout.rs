@@ -41,7 +41,7 @@ pub(crate) struct Page {
     pub(crate) menu: Option<Menu>,
     pub(crate) problem: Option<AccountError>,
     pub(crate) news: String,
-    /// Whether the browser should load it again every few seconds, even without script.
+    /// Whether a browser without script should load it again every few seconds.
     pub(crate) refresh: bool,
 }
 
@@ -105,7 +105,7 @@ impl Page {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover";
-                    @if self.refresh { meta http-equiv="refresh" content="3"; }
+                    @if self.refresh { noscript { meta http-equiv="refresh" content="3"; } }
                     title { (self.title) " · hearthgate" }
                     link rel="icon" href=(FAVICON);
                     link rel="stylesheet" href={ "/style.css?" (*ASSETS_VERSION) };
@@ -163,7 +163,7 @@ impl IntoResponse for Failure {
             }
             Self::OneFactor(page) => {
                 let content = html! {
-                    (notice(Tone::Warn, "Administration needs two factors, and your account has one."))
+                    (notice(Tone::Warn, "Administration needs two factors, and your account has only a password."))
                     a .button href="/account" { (Icon::KEY) "Add a passkey or an authenticator app" }
                 };
                 (StatusCode::FORBIDDEN, page.render(content)).into_response()

@@ -111,7 +111,7 @@ fn show(visit: &Visit, problem: Option<AccountError>) -> Reply {
 fn show_waiting(visit: &Visit, session: &Session) -> Reply {
     let id = format!("{:.8}", session.id);
     Page { refresh: true, ..Page::new("Waiting for approval", None) }.show(html! {
-        section {
+        section #waiting data-live {
             p { "This sign-in is unusual, and your account has no second factor, so an owner has been asked about it." }
             p { "Tell them this code: " strong #request { (id) } ". The page goes on by itself once they approve." }
             p { small { "If you are the owner, run " code { "hearthgate account approve " (id) } " on the gateway." } }
