@@ -26,7 +26,7 @@ pub(crate) struct Consortium {
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=4000))]
     homes: u64,
     /// How long the rate is measured, and half again as long the idle validators
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..=3600))]
     seconds: u64,
     /// The stretch of simulated time over which the ledger's growth is counted
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(i64).range(2..=168))]

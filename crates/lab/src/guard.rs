@@ -1,7 +1,7 @@
 //! `hearthgate-lab guard`: the same MQTT traffic straight to Mosquitto and through the guard, by turns.
 
-mod client;
-mod site;
+pub(crate) mod client;
+pub(crate) mod site;
 
 use std::fmt::{self, Display};
 use std::fs::File;

@@ -1,6 +1,7 @@
 //! `hearthgate-lab`: benchmarks beside peers. It reads `/proc`, so it runs on Linux.
 
 mod bench;
+mod community;
 mod console;
 mod consortium;
 mod credentials;
@@ -48,6 +49,8 @@ enum Command {
     Credentials(credentials::Credentials),
     /// The model's trees beside LightGBM, and what training on a long log takes
     Model(model::Model),
+    /// Four validators, four homes and one order, told step by step. It needs Mosquitto
+    Community(community::Community),
     /// Rate, delay, memory and ledger size of four validators, with a thousand homes
     Consortium(consortium::Consortium),
     /// How many of a household's shared requests reach the chain, beside two baselines
@@ -70,6 +73,7 @@ fn main() -> anyhow::Result<()> {
         Command::Crowd(crowd) => print(&crowd.run()?, json),
         Command::Credentials(credentials) => print(&credentials.run()?, json),
         Command::Model(model) => print(&model.run()?, json),
+        Command::Community(community) => print(&community.run(json)?, json),
         Command::Consortium(consortium) => print(&consortium.run()?, json),
         Command::Routing(routing) => print(&routing.run()?, json),
         Command::Tables(tables) => print(&tables.run()?, json),

@@ -81,9 +81,13 @@ impl Sizes {
                         every_request.add(run.execute(&Call::FullEvaluateRequest(ask))?);
                         continue;
                     }
-                    let ((ask, allowed), fast) = (run.home.outside_request(), routes.next().context("no routes")?);
+                    let (fast, (mut ask, mut allowed)) =
+                        (*routes.next().context("no routes")?, run.home.outside_request());
                     // The fast route never refuses.
-                    let (bytes, fast) = (run.execute(&Call::FullEvaluateRequest(ask.clone()))?, *fast && allowed);
+                    while fast && !allowed {
+                        (ask, allowed) = run.home.outside_request();
+                    }
+                    let bytes = run.execute(&Call::FullEvaluateRequest(ask.clone()))?;
                     every_request.add(bytes);
                     shared.add(bytes);
                     if !fast {

@@ -8,14 +8,14 @@ use anyhow::{Context, ensure};
 
 use super::site::PASSWORD;
 
-pub(super) struct Client {
+pub(crate) struct Client {
     stream: BufReader<TcpStream>,
     last_id: u16,
     body: Vec<u8>,
 }
 
 impl Client {
-    pub(super) fn connect(address: SocketAddr, user: &str) -> anyhow::Result<Self> {
+    pub(crate) fn connect(address: SocketAddr, user: &str) -> anyhow::Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(Duration::from_secs(20)))?;
@@ -26,14 +26,14 @@ impl Client {
         Ok(client)
     }
 
-    pub(super) fn subscribed(address: SocketAddr, user: &str, filter: &str, qos: u8) -> anyhow::Result<Self> {
+    pub(crate) fn subscribed(address: SocketAddr, user: &str, filter: &str, qos: u8) -> anyhow::Result<Self> {
         let mut client = Self::connect(address, user)?;
         client.send(0x82, &[&[0, 1], &field(filter), &[qos]])?;
         ensure!(client.next()? == 0x90 && client.body == [0, 1, qos], "{address} refused the subscription");
         Ok(client)
     }
 
-    pub(super) fn publish(&mut self, topic: &str, payload: &[u8], qos: u8) -> anyhow::Result<()> {
+    pub(crate) fn publish(&mut self, topic: &str, payload: &[u8], qos: u8) -> anyhow::Result<()> {
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         let id = self.last_id.to_be_bytes();
         self.send(0x30 | qos << 1, &[&field(topic), if qos > 0 { &id } else { &[] }, payload])
@@ -51,9 +51,25 @@ impl Client {
         if head & 6 == 0 {
             return Ok(());
         }
-        let topic_end = 2 + usize::from(u16::from_be_bytes(*self.body.first_chunk().context("a short message")?));
+        let topic_end = self.topic_end()?;
         let id = self.body.get(topic_end..topic_end + 2).context("a short message")?.to_vec();
         self.send(0x40, &[&id])
+    }
+
+    /// Waits for messages without end.
+    pub(crate) fn patient(self) -> anyhow::Result<Self> {
+        self.stream.get_ref().set_read_timeout(None)?;
+        Ok(self)
+    }
+
+    /// Waits for one message of QoS 0.
+    pub(crate) fn payload(&mut self) -> anyhow::Result<&[u8]> {
+        self.receive()?;
+        self.body.get(self.topic_end()?..).context("a short message")
+    }
+
+    fn topic_end(&self) -> anyhow::Result<usize> {
+        Ok(2 + usize::from(u16::from_be_bytes(*self.body.first_chunk().context("a short message")?)))
     }
 
     fn send(&mut self, head: u8, parts: &[&[u8]]) -> anyhow::Result<()> {

@@ -15,10 +15,10 @@ use super::Guard;
 use crate::gateway;
 use crate::process::Process;
 
-pub(super) const DEVICE: &str = "plug";
+pub(crate) const DEVICE: &str = "plug";
 pub(super) const PERSON: &str = "ada";
-pub(super) const PASSWORD: &str = "lab";
-const GATEWAY: &str = "gateway";
+pub(crate) const PASSWORD: &str = "lab";
+pub(crate) const GATEWAY: &str = "gateway";
 
 pub(super) struct Site {
     /// Its address is the guard's.
@@ -61,7 +61,7 @@ impl Site {
 }
 
 /// It drops no message however long the queue, and sends each at once, which is its quickest.
-fn mosquitto(program: &Path, folder: &Path) -> anyhow::Result<Process> {
+pub(crate) fn mosquitto(program: &Path, folder: &Path) -> anyhow::Result<Process> {
     let passwords = folder.join("passwords");
     fs::write(&passwords, [GATEWAY, PERSON, DEVICE].map(|user| format!("{user}:{PASSWORD}\n")).concat())?;
     let hashed = Command::new("mosquitto_passwd").arg("-U").arg(&passwords).status();
@@ -74,7 +74,9 @@ fn mosquitto(program: &Path, folder: &Path) -> anyhow::Result<Process> {
         passwords.display()
     );
     fs::write(folder.join("mosquitto.conf"), settings)?;
-    let child = Command::new(program).arg("-c").arg(folder.join("mosquitto.conf")).spawn();
+    let start = |program: &Path| Command::new(program).arg("-c").arg(folder.join("mosquitto.conf")).spawn();
+    // Debian puts it where only root's PATH leads.
+    let child = start(program).or_else(|_| start(&Path::new("/usr/sbin").join(program)));
     let child = child.with_context(|| format!("cannot run {}; see --mosquitto", program.display()))?;
     let broker = Process { child, address };
     let listens = |_| TcpStream::connect(address).inspect_err(|_| sleep(Duration::from_millis(20))).is_ok();

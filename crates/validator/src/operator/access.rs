@@ -9,7 +9,7 @@ use ed25519_dalek::SigningKey;
 use hearthgate_chain::{Finality, Genesis, Hash, Key, Proof};
 use hearthgate_contracts::Rows;
 use hearthgate_contracts::consortium::signers::{self, Role};
-use hearthgate_contracts::consortium::{Answer, COMMON, Call, Envelope, governance};
+use hearthgate_contracts::consortium::{self, Answer, COMMON, Call, Envelope, governance};
 use hearthgate_types::terminal::{self, note, plain};
 use hearthgate_types::{Direction, When};
 use hearthgate_uplink::{Uplink, View};
@@ -167,7 +167,7 @@ impl Client {
 }
 
 pub(super) fn rows(view: &View) -> Rows {
-    view.rows().map(|(key, value)| (String::from_utf8_lossy(key).into_owned(), value.clone())).collect()
+    consortium::rows(view.rows())
 }
 
 pub(super) fn objects<const N: usize>(columns: [&str; N], rows: Vec<[Value; N]>) -> Vec<Map<String, Value>> {
