@@ -80,6 +80,9 @@ pub(crate) struct Send {
     /// Wait so many seconds at most for the homes' answers, and show them
     #[arg(long, value_name = "SECONDS")]
     wait: Option<u32>,
+    /// List the devices that it would go to, and send nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl Command {
@@ -117,8 +120,9 @@ impl Command {
                 write(&file, &view.proof().to_string())?;
                 let (shown, count, height) = (file.display(), targets.len(), view.height());
                 let text = format!(
-                    "wrote {shown}, for {count} devices as of block {height}. Anyone can check it with:\n  \
-                     hearthgate verify --genesis genesis.json {shown}"
+                    "wrote {shown}, for {} as of block {height}. Anyone can check it with:\n  \
+                     hearthgate verify --genesis genesis.json {shown}",
+                    devices(count)
                 );
                 client.print(out, &json!({ "file": file, "devices": count, "height": height }), &text)
             }
@@ -144,6 +148,10 @@ impl Send {
             (text, _) => when("--expires", text.as_deref().unwrap_or("15m"))?.end,
         };
         let (order, targets) = (order.map_err(|cause| anyhow!(cause))?, self.targets(client, &id.member)?);
+        if self.dry_run {
+            let rows = targets.iter().map(|Target(home, device)| [json!(home), json!(device)]);
+            return client.table(out, ["home", "device"], rows.collect());
+        }
         let new = NewOrder { name: name.clone(), order, until, expires, targets };
         client.call(&Call::Order(new.into())).map_err(|error| match error.downcast_ref() {
             Some(UplinkError::Unavailable(_)) => {
@@ -155,18 +163,15 @@ impl Send {
         })?;
         let (sent, Addressees { tasks, unknown }) = find(client, id)?;
         if let Some(Target(home, device)) = unknown.first() {
-            note(format_args!(
-                "warning: {} of the devices are not shared by any home, such as {home}/{device}",
-                unknown.len()
-            ));
+            note(format_args!("warning: no home shares {} of the devices, such as {home}/{device}", unknown.len()));
         }
         ensure!(!tasks.is_empty(), "the order {name} went to no device");
         if let Some(wait) = self.wait {
             return show(client, id, wait, out);
         }
         let text = format!(
-            "sent {name} to {} devices: {}\nSee what became of it with: hearthgate-validator order show {name}",
-            tasks.len(),
+            "sent {name} to {}: {}\nSee what became of it with: hearthgate-validator order show {name}",
+            devices(tasks.len()),
             describe(&sent)
         );
         client.print(out, &json!({ "name": name, "devices": tasks.len(), "not_shared": unknown }), &text)
@@ -269,6 +274,10 @@ fn row(client: &Client, task: &Task, now: Timestamp) -> [Value; 6] {
     let at = task.lifted.or(task.result.as_ref().map(|(_, time)| *time)).map(|time| client.time(time));
     let measured = task.measured.map(|(watts, _)| watts);
     [json!(task.target.0), json!(task.target.1), json!(result), json!(at), json!(measured), json!(reason)]
+}
+
+fn devices(count: usize) -> String {
+    format!("{count} device{}", if count == 1 { "" } else { "s" })
 }
 
 fn describe(sent: &Sent) -> String {

@@ -25,6 +25,7 @@ async fn operator_sees_and_can_prove_what_became_of_an_order_in_each_home() {
 
     site.write("list.csv", "\u{feff}Chargers;\r\nHome;Device\r\nash;charger\r\nbirch;charger\r\nelm;charger\r\n");
     let send = "order send limit 4.2kW --for 2h --name peak --to-file list.csv --to cedar/charger";
+    assert_eq!(site.json("olga", &format!("{send} --dry-run"))[3]["home"], "elm");
     assert_eq!(site.json("olga", send), json!({ "name": "peak", "devices": 3, "not_shared": [["elm", "charger"]] }));
     site.refuses("olga", send, "has been sent already");
 
