@@ -14,11 +14,11 @@ use tempfile::TempDir;
 
 use crate::process::{Pid, Process};
 
-/// The validators end with their supervisor, which is killed when this is dropped.
+/// It is stopped when dropped.
 pub(crate) struct Devnet {
     pub(crate) genesis: Genesis,
     pub(crate) validators: Vec<Pid>,
-    _supervisor: (Process, Lines<BufReader<ChildStdout>>),
+    supervisor: Option<(Process, Lines<BufReader<ChildStdout>>)>,
     /// Holds `genesis.json`, and a folder for each member.
     pub(crate) folder: TempDir,
 }
@@ -38,7 +38,7 @@ impl Devnet {
         let genesis = Genesis::parse(&fs::read_to_string(dir.join("genesis.json"))?)?;
         let pid = |member: &str| anyhow::Ok(Pid(fs::read_to_string(dir.join(member).join("pid"))?.trim().parse()?));
         let validators = genesis.members.iter().map(|member| pid(&member.name)).collect::<Result<_, _>>()?;
-        Ok(Self { genesis, validators, _supervisor: (supervisor, lines), folder })
+        Ok(Self { genesis, validators, supervisor: Some((supervisor, lines)), folder })
     }
 
     pub(crate) fn member_key(&self, member: &str) -> anyhow::Result<SigningKey> {
@@ -50,5 +50,12 @@ impl Devnet {
     /// Each validator's processor time so far.
     pub(crate) fn cpu(&self) -> anyhow::Result<Vec<Duration>> {
         self.validators.iter().map(Pid::cpu).collect()
+    }
+}
+
+impl Drop for Devnet {
+    /// Asked to end, the supervisor waits for its validators, so none writes to the folder while that is removed.
+    fn drop(&mut self) {
+        _ = self.supervisor.take().map(|(supervisor, _output)| supervisor.stop());
     }
 }
