@@ -47,8 +47,8 @@ pub(crate) struct Report {
     devices: Value,
     /// What each simulated charger draws at the end.
     drawn_w: Vec<u32>,
-    /// What `hearthgate verify` says of the evidence, and of a changed copy.
-    evidence: String,
+    /// What `hearthgate verify` says of the operator's evidence and the home's, and of a changed copy.
+    evidence: [String; 2],
     changed_evidence: String,
 }
 
@@ -131,19 +131,26 @@ impl Community {
 
         story.tell("Suppose that you and ash later disagree. Either side can export the evidence.")?;
         story.show(operator(&format!("order evidence {ORDER} ash")))?;
+        let export = || houses[0].command(&format!("consortium evidence {ORDER}"));
+        let exported = finish(export())?;
+        story.print(&export(), &format!("{}\n...", exported.lines().next().unwrap_or_default()))?;
 
         story.tell("Now every gateway and validator is stopped. The genesis file alone checks the evidence.")?;
         let (archive, file) = (crate::scratch(None)?, format!("{ORDER}.evidence"));
         for name in ["genesis.json", &file] {
             fs::copy(story.folder.join(name), archive.path().join(name))?;
         }
+        fs::write(archive.path().join("ash.evidence"), exported)?;
         drop(houses);
         drop(devnet);
         let story = Story { folder: archive.path(), quiet, step: self.step };
-        let verify = || story.command(&hearthgate, &format!("verify --genesis genesis.json {file}"));
-        let evidence = story.show(verify())?;
+        let check = |file: &str| story.command(&hearthgate, &format!("verify --genesis genesis.json {file}"));
+        let verify = || check(&file);
+        let evidence = [story.show(verify())?, story.show(check("ash.evidence"))?];
 
-        story.tell("Someone changes the ordered power in that file from 4200 W to 9200 W, and it no longer holds.")?;
+        story.tell(
+            "Someone changes the ordered power in the first file from 4200 W to 9200 W, and it no longer holds.",
+        )?;
         forge(&archive.path().join(&file))?;
         let refused = verify().output()?;
         ensure!(!refused.status.success(), "changed evidence was accepted");

@@ -81,7 +81,10 @@ fn tables_count_each_transaction_that_real_validators_make_final() {
     assert_eq!(load["on_chain"]["transactions"], 100);
     assert!((1..30).contains(&load["hearthgate"]["transactions"].as_u64().unwrap()), "{load}");
     assert!(std::fs::read_to_string(plots.path().join("transactions.svg")).unwrap().contains(">100</text>"));
-#[ignore = "needs hearthgate-validator built beside it"]
+}
+
+#[test]
+#[ignore = "needs four validator processes"]
 fn shared_ledger_is_small_and_every_verdict_is_right() {
     let report = lab("consortium --homes 100 --seconds 2");
     assert!(report["full_evaluations"].as_u64().unwrap() > 0, "{report}");
@@ -97,7 +100,8 @@ fn order_reaches_real_gateways_and_its_evidence_checks_offline() {
     assert_eq!(results, ["carried out", "carried out", "refused", "not reached"], "{report}");
     assert_eq!(report["drawn_w"], serde_json::json!([4140, 4140, 11_000, 11_000]));
     assert_eq!(report["devices"][0]["measured_w"], 4140);
-    assert!(report["evidence"].as_str().unwrap().contains("4140 W"), "{report}");
+    assert!([0, 1].iter().all(|side| report["evidence"][side].as_str().unwrap().contains("4140 W")), "{report}");
+    assert!(report["changed_evidence"].as_str().unwrap().contains("not the ones that the validators agreed on"));
 }
 
 #[test]

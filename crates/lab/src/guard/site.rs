@@ -74,12 +74,18 @@ pub(crate) fn mosquitto(program: &Path, folder: &Path) -> anyhow::Result<Process
         passwords.display()
     );
     fs::write(folder.join("mosquitto.conf"), settings)?;
-    let start = |program: &Path| Command::new(program).arg("-c").arg(folder.join("mosquitto.conf")).spawn();
+    let start = |program: &Path| {
+        Command::new(program)
+            .arg("-c")
+            .arg(folder.join("mosquitto.conf"))
+            .stderr(File::create(folder.join("mosquitto.log"))?)
+            .spawn()
+    };
     // Debian puts it where only root's PATH leads.
     let child = start(program).or_else(|_| start(&Path::new("/usr/sbin").join(program)));
     let child = child.with_context(|| format!("cannot run {}; see --mosquitto", program.display()))?;
     let broker = Process { child, address };
     let listens = |_| TcpStream::connect(address).inspect_err(|_| sleep(Duration::from_millis(20))).is_ok();
-    ensure!((0..250).any(listens), "Mosquitto did not start");
+    ensure!((0..250).any(listens), "Mosquitto did not start: {}", fs::read_to_string(folder.join("mosquitto.log"))?);
     Ok(broker)
 }
