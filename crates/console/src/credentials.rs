@@ -80,7 +80,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
                     (empty(Icon::TICKET, "No visits", "Each visitor gets a name that is the same here each time, and another at every other home."))
                 }
                 ul .rows { @for record in &found.records { (row(visit, &snapshot, record)) } }
-                @if let Some(older) = found.older.filter(|_| found.records.len() == PAGE) {
+                @if let Some(older) = found.older {
                     div .actions { a href=(visit.with(&[("before", &older.to_string())])) { "Older visits" } }
                 }
             }
