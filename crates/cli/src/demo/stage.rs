@@ -81,7 +81,6 @@ impl Stage {
         accounts: &Accounts,
     ) -> anyhow::Result<()> {
         let (clock, minute) = (dispatcher.gateway().clock(), SignedDuration::from_mins(1));
-        let parent = Approver::Caller(self.credential(&EntityId::user(RESIDENT)));
         for step in simulation.take_while(|step| step.time.timestamp() + 3 * minute < now.timestamp()) {
             // A real home trains daily. Three times is enough to show, and keeps the start quick.
             let days_ago = |time| now.timestamp().duration_since(time).as_hours() / 24;
@@ -96,6 +95,8 @@ impl Stage {
             if let (Ending::Held { record, .. }, Some(approved)) = (self.play(&step, dispatcher).await?, step.approved)
             {
                 clock.set(step.time.timestamp() + minute);
+                let parent = EntityId::user(if step.subject.id == RESIDENT { OWNER } else { RESIDENT });
+                let parent = Approver::Caller(self.credential(&parent));
                 if approved {
                     dispatcher.approve(&parent, record).await?
                 } else {
