@@ -74,7 +74,9 @@ impl Explain {
         let explanation = match self.question.read(&home)? {
             Asked::Supposed(supposed) => {
                 let Supposed { engine, request, mut facts, time } = *supposed;
-                for (key, value) in home.score(&request, &facts, time)?.iter().flat_map(|it| it.scored.facts()) {
+                // A gateway decides without a model that it cannot read.
+                let scoring = home.score(&request, &facts, time).unwrap_or_default();
+                for (key, value) in scoring.iter().flat_map(|it| it.scored.facts()) {
                     facts.risk.entry(key).or_insert(value);
                 }
                 engine.explain(&request, &facts)

@@ -48,7 +48,7 @@ forbid (principal, action, resource is Device)
 when { context.risk has unusual && context.risk.unusual && !context.auth.approved }
 when { ["veryHigh", "critical"].contains(resource.criticality) }
 unless { [Action::"read", Action::"lock", Action::"close"].contains(action) || principal in Role::"aggregator" }
-unless { context.auth.factors.containsAny(["totp", "passkey"]) };
+unless { context.auth.factors.containsAny(["order", "totp", "passkey"]) };
 
 // The household.
 

@@ -19,7 +19,7 @@ use serde::Serialize;
 use smol_str::SmolStr;
 use tokio::runtime::Runtime;
 
-use self::household::{Abnormal, Household, WARM_UP};
+use self::household::{Abnormal, Household, PEOPLE, WARM_UP};
 use self::site::{Mode, Site};
 
 /// Nothing is timed here, so the homes need no disk.
@@ -49,6 +49,8 @@ pub(crate) struct Report {
     /// Why hearthgate's requests took the full route, after the warm-up.
     full_route_causes: BTreeMap<SmolStr, usize>,
     abnormal_flagged_by_kind: BTreeMap<Abnormal, f64>,
+    /// Most requests are from programs, which are far more regular.
+    normal_flagged_share_of_people: Option<f64>,
     model_versions: u32,
 }
 
@@ -123,7 +125,10 @@ impl Routing {
         for (step, handled) in household.steps.iter().zip(&ours.handled) {
             step.abnormal.into_iter().for_each(|kind| kinds.entry(kind).or_default().push(handled.unusual));
         }
+        let people = household.steps.iter().zip(&ours.handled).skip(WARM_UP);
+        let people = people.filter(|(step, _)| step.abnormal.is_none() && PEOPLE.contains(&step.subject));
         Ok(Report {
+            normal_flagged_share_of_people: share(&Vec::from_iter(people.map(|(_, handled)| handled.unusual))),
             seed: self.seed,
             days: self.days,
             measured: compare(WARM_UP..household.steps.len()),
@@ -214,6 +219,8 @@ impl Display for Report {
         writeln!(f, "The warm-up: {}\nThe next {} days: {}", self.warm_up, self.days, self.measured)?;
         writeln!(f, "Why hearthgate took the full route, with {} versions of its model:", self.model_versions)?;
         self.full_route_causes.iter().try_for_each(|(cause, requests)| writeln!(f, "{requests:6}  {cause}"))?;
+        let people = 100.0 * self.normal_flagged_share_of_people.unwrap_or_default();
+        writeln!(f, "Of the people's normal requests, without the programs', it flagged {people:.1}%.")?;
         writeln!(f, "Abnormal requests that it flagged, by kind:")?;
         self.abnormal_flagged_by_kind
             .iter()

@@ -254,7 +254,7 @@ impl<'a> Entry<'a> {
 
     /// Writes and hashes the entry.
     pub fn seal(&self) -> Result<Leaf, LogError> {
-        let mut bytes = Vec::with_capacity(640);
+        let mut bytes = Vec::with_capacity(768);
         serde_json::to_writer(&mut bytes, self).map_err(|error| LogError::malformed("the entry", error))?;
         if bytes.len() > ENTRY_BYTES {
             return Err(LogError::TooLarge(bytes.len()));

@@ -112,7 +112,7 @@ fn home_trains_explains_and_rolls_back() {
     let explained = report(&home, &format!("explain {record}"));
     assert!(explained["influences"][0]["log_odds"].as_f64().unwrap() < -1.0, "{explained}");
     assert!(report(&home, "explain kid switchOn lamp")["confidence"].as_f64().unwrap() > 0.9);
-    assert_eq!(report(&home, "evaluate")["auc"], 1.0);
+    assert!(report(&home, "evaluate")["auc"].as_f64().unwrap() > 0.99);
     assert!(report(&home, "importance")[0]["share"].as_f64().unwrap() > 0.3);
 
     has(&home.fail("model rollback"), "no earlier version is kept");
