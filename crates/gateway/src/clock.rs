@@ -50,7 +50,7 @@ impl Clock {
     }
 
     pub(crate) fn is_simulated(&self) -> bool {
-        self.simulated.as_ref().is_some_and(|set| set.load(Ordering::Relaxed) != RELEASED)
+        self.simulated.is_some()
     }
 
     /// The time, to the millisecond.
