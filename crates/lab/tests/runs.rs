@@ -86,10 +86,11 @@ fn tables_count_each_transaction_that_real_validators_make_final() {
 #[test]
 #[ignore = "needs four validator processes"]
 fn shared_ledger_is_small_and_every_verdict_is_right() {
-    let report = lab("consortium --homes 100 --seconds 2");
+    let report = lab("consortium --homes 300 --seconds 2");
     assert!(report["full_evaluations"].as_u64().unwrap() > 0, "{report}");
     assert!(report["bytes_per_full_evaluation"].as_f64().unwrap() <= 600.0, "{report}");
     assert!(report["shared_ledger_share_full_route"].as_f64().unwrap() <= 0.4, "{report}");
+    assert!(report["shared_ledger_share"].as_f64().unwrap() <= 0.08, "{report}");
 }
 
 #[test]
