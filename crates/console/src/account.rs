@@ -85,7 +85,13 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
     let page = page.lead(format!("Signed in as {}.", session.user.id));
     match shown {
         _ if session.proof()? == Proof::PassLink => page.show(html! {
-            section { (empty(Icon::TICKET, "You are here on a pass", "It needs no account. Its link lets you in until it ends.")) }
+            section {
+                (empty(
+                    Icon::TICKET,
+                    "You are here on a pass",
+                    "It needs no account. Its link lets you in until it ends.",
+                ))
+            }
         }),
         Shown::Done(news) | Shown::Renewed(news, _) => {
             let profile = visit.accounts.profile(&session).await?;
@@ -102,14 +108,19 @@ async fn render(visit: &Visit, shown: Shown, problem: Option<AccountError>) -> R
                 (qr(&url, "The key, as a QR code"))
                 p { code #key { (key) } }
                 (form(visit, HERE, &[("do", "finish-totp")], html! {
-                    label { "The code that the app shows" input name="code" inputmode="numeric" autocomplete="one-time-code" required; }
+                    label {
+                        "The code that the app shows"
+                        input name="code" inputmode="numeric" autocomplete="one-time-code" required;
+                    }
                     button { "Add the app" }
                 }))
             }
         }),
         Shown::RecoveryCodes(codes) => Page { title: "Your recovery codes".into(), ..page }.show(html! {
             section .slim {
-                p { "Keep these away from your phone. Each stands in for a second factor once. They are not shown again." }
+                p {
+                    "Keep these away from your phone. Each stands in for a second factor once. They are not shown again."
+                }
                 ul #codes { @for code in codes { li { code { (code) } } } }
                 a .button href=(HERE) { "I have saved them" }
             }
@@ -122,7 +133,9 @@ fn factors(visit: &Visit, profile: &Profile) -> Markup {
         section {
             h2 { "Second factors" }
             @if !profile.second_factor {
-                p { "You have none. Without one, an unusual sign-in waits for an owner, and you cannot administer the home." }
+                p {
+                    "You have none. Without one, an unusual sign-in waits for an owner, and you cannot administer the home."
+                }
             }
             ul .rows {
                 @for (id, name, origin, added) in &profile.passkeys {
@@ -131,7 +144,12 @@ fn factors(visit: &Visit, profile: &Profile) -> Markup {
                         .end(button(visit, HERE, "Remove passkey", &[("do", "remove-passkey"), ("id", id)])))
                 }
                 @if profile.totp {
-                    (Row::new(Icon::SHIELD, Tone::Good, "Authenticator app").end(button(visit, HERE, "Remove app", &[("do", "remove-totp")])))
+                    (Row::new(Icon::SHIELD, Tone::Good, "Authenticator app").end(button(
+                        visit,
+                        HERE,
+                        "Remove app",
+                        &[("do", "remove-totp")],
+                    )))
                 }
                 @if profile.second_factor {
                     (Row::new(Icon::SCROLL, Tone::Plain, format!("{} recovery codes left", profile.recovery_codes))

@@ -30,9 +30,13 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let activity = visit.household.activity(&session, filter, before, PAGE, is_news).await?;
     let unconfirmed = roster.is_none() && page.menu.as_ref().is_some_and(|menu| menu.owner);
     let export = address("/activity/export", &FILTERS.map(|name| (name, visit.field(name))));
-    page.lead(if roster.is_some() { "Who did what, as it happens." } else { "What you did, as it happens." }).show(html! {
+    page.lead(if roster.is_some() {
+        "Who did what, as it happens."
+    } else { "What you did, as it happens." }).show(html! {
         @if unconfirmed {
-            (notice(Tone::Accent, html! { a href="/confirm?next=/activity" { "Confirm that it is you" } " to see everyone’s activity." }))
+            (notice(Tone::Accent, html! {
+                a href="/confirm?next=/activity" { "Confirm that it is you" } " to see everyone’s activity."
+            }))
         }
         div #charts data-live { (charts) }
         section {
@@ -110,7 +114,11 @@ fn feed(visit: &Visit, activity: &Activity, filtered: bool) -> Markup {
             @match (activity.older, filtered) {
                 (Some(_), _) => (empty(Icon::SEARCH, "Nothing in this stretch", "Older records may still match.")),
                 (None, true) => (empty(Icon::SEARCH, "Nothing matches", "A name must be typed in full.")),
-                (None, false) => (empty(Icon::PULSE, "Nothing yet", "Each request shows here as soon as it is decided.")),
+                (None, false) => (empty(
+                    Icon::PULSE,
+                    "Nothing yet",
+                    "Each request shows here as soon as it is decided.",
+                )),
             }
         }
     }

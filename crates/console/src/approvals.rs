@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use crate::icons::Icon;
 use crate::layout::{Failure, Page, Reply, button, form, passkey_button, unknown_form};
-use crate::parts::{Row, Tone, card, empty, field, notice};
+use crate::parts::{Row, Tone, card, empty, field, notice, pairs};
 use crate::sentences::{deed, name};
 use crate::times::local;
 use crate::visit::Visit;
@@ -75,11 +75,19 @@ async fn show(visit: &Visit, result: Result<String, AccountError>) -> Reply {
     waiting.extend(sign_ins.iter().take(SHOWN).map(|other| sign_in(visit, other)));
     page.lead("Requests that wait for a person’s word.").show(html! {
         @if matches!(overview, Err(AccountError::Unconfirmed)) {
-            (notice(Tone::Accent, html! { a href="/confirm?next=/approvals" { "Confirm that it is you" } " to see unusual sign-ins." }))
+            (notice(Tone::Accent, html! {
+                a href="/confirm?next=/approvals" { "Confirm that it is you" } " to see unusual sign-ins."
+            }))
         }
         div #waiting data-live {
             @if waiting.is_empty() {
-                section { (empty(Icon::APPROVALS, "Nothing is waiting", "When a rule holds a command, or a sign-in is unusual, it shows here.")) }
+                section {
+                    (empty(
+                        Icon::APPROVALS,
+                        "Nothing is waiting",
+                        "When a rule holds a command, or a sign-in is unusual, it shows here.",
+                    ))
+                }
             }
             div .columns { @for request in waiting { (request) } }
             @if holds.len() > SHOWN { p { small { (holds.len() - SHOWN) " more are waiting behind these." } } }
@@ -155,7 +163,10 @@ fn sign_in(visit: &Visit, session: &Session) -> Markup {
                 span .disc.warn { (Icon::KEY) }
                 div .words {
                     h2 { "Is this " (name(&session.user)) " signing in?" }
-                    small { (sighting.agent) " at " (sighting.address) ", " (local(visit, sighting.time)) ". " (session.reasons.join(". ")) "." }
+                    small {
+                        (sighting.agent) " at " (sighting.address) ", " (local(visit, sighting.time)) ". "
+                        (session.reasons.join(". ")) "."
+                    }
                 }
             }
             p { "Ask them for the code on their screen. It should be " code .chip { (format!("{:.8}", session.id)) } }
@@ -181,7 +192,7 @@ fn unusual(visit: &Visit, notices: &[Notice], importance: &[(&str, f64)]) -> Mar
             @if !importance.is_empty() {
                 details {
                     summary { "What counts in judging a sign-in" }
-                    (crate::parts::pairs(importance.iter().map(|(feature, share)| (feature, format!("{:.0}%", share * 100.0)))))
+                    (pairs(importance.iter().map(|(feature, share)| (feature, format!("{:.0}%", share * 100.0)))))
                 }
             }
         },

@@ -3,7 +3,7 @@
 use hearthgate_gateway::Charts;
 use maud::{Markup, html};
 
-use crate::parts::Tone;
+use crate::parts::{Tone, figures};
 use crate::words::{count, grouped};
 
 /// One bar: what it says when pointed at, and its parts from the bottom up.
@@ -41,7 +41,7 @@ pub(crate) fn render(Charts { days, sign_ins }: &Charts) -> Markup {
             }
             section {
                 h2 { "Sign-ins by hour" }
-                (crate::parts::figures(&[
+                (figures(&[
                     ("In two weeks", grouped(sign_ins.iter().sum::<i64>() as u64)),
                     ("Busiest hour", busiest.map_or("None".into(), |hour| format!("{hour:02}:00"))),
                 ]))

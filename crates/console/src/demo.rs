@@ -55,7 +55,9 @@ pub(crate) fn banner(visit: &Visit, demo: &Demo, session: &Session) -> Markup {
         aside .banner.demo aria-label="Demo" {
             span { strong { "Simulated home." } " View it as" }
             (form(visit, "/demo", &[], html! {
-                @for (label, user) in &demo.roles { button name="role" value=(label) aria-pressed=(*user == session.user) { (label) } }
+                @for (label, user) in &demo.roles {
+                    button name="role" value=(label) aria-pressed=(*user == session.user) { (label) }
+                }
             }))
         }
     }

@@ -40,7 +40,11 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                 @if roster.devices.len() > PAGE { (search(&visit, "Find a device or a room")) }
                 section {
                     @if roster.devices.is_empty() {
-                        (empty(Icon::PLUG, "No devices yet", "Nothing that a device announces counts until you accept it."))
+                        (empty(
+                            Icon::PLUG,
+                            "No devices yet",
+                            "Nothing that a device announces counts until you accept it.",
+                        ))
                     } @else if devices.is_empty() {
                         small { "No device or room has such a name." }
                     } @else {
@@ -52,7 +56,9 @@ pub(crate) async fn page(visit: Visit) -> Reply {
             div {
                 (facts)
                 (card("Certificates", html! {
-                    @if holders.is_empty() { small { "None yet. Make one with " code { "hearthgate certificate issue" } "." } }
+                    @if holders.is_empty() {
+                        small { "None yet. Make one with " code { "hearthgate certificate issue" } "." }
+                    }
                     ul .rows { @for holder in more.of(&holders) { (certificate(&visit, holder)) } }
                     (more.links(holders.len()))
                 }))
@@ -89,7 +95,9 @@ async fn facts(visit: &Visit) -> Result<Markup, AccountError> {
     Ok(card(
         "Facts that rules read",
         html! {
-            @if sources.is_empty() { small { "No device reports one yet. They are set under " code { "[facts]" } " in the settings." } }
+            @if sources.is_empty() {
+                small { "No device reports one yet. They are set under " code { "[facts]" } " in the settings." }
+            }
             ul #facts .rows data-live {
                 @for (name, source) in sources.iter().take(100) {
                     @let label = words::fact_label(name);

@@ -35,7 +35,9 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
     };
     page.lead("Is the home protected as you think it is?").show(html! {
         div #health data-live {
-            section .headline { span class={ "disc " (tone.class()) } { (tone.icon()) } div .words { p { b { (verdict) } } } }
+            section .headline {
+                span class={ "disc " (tone.class()) } { (tone.icon()) } div .words { p { b { (verdict) } } }
+            }
             div .columns {
                 (card("Right now", html! { ul .rows { @for (_, row) in checks { (row) } } }))
                 (doctor(visit, &checkup))
@@ -101,10 +103,13 @@ fn doctor(visit: &Visit, checkup: &Checkup) -> Markup {
                 @match &checkup.last {
                     _ if checkup.running => "Checking. A long log takes a while.",
                     Some((time, _)) => { "Last checked " (local(visit, *time)) "." },
-                    None => "It checks every record against the signature, and sends a forbidden command to see that it is stopped.",
+                    None => "It checks every record against the signature, \
+                             and sends a forbidden command to see that it is stopped.",
                 }
             }
-            ul .rows { @for finding in checkup.last.iter().flat_map(|(_, findings)| findings).take(60) { (row(finding)) } }
+            ul .rows {
+                @for finding in checkup.last.iter().flat_map(|(_, findings)| findings).take(60) { (row(finding)) }
+            }
             div .actions { (form(visit, "/health", &[], html! { button { (Icon::PULSE) "Run every check" } })) }
         },
     )
@@ -112,7 +117,11 @@ fn doctor(visit: &Visit, checkup: &Checkup) -> Markup {
 
 fn row(finding: &Finding) -> Row {
     // Commands stand between backticks.
-    let marked = |text: &str| html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } };
+    let marked = |text: &str| {
+        html! {
+            @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } }
+        }
+    };
     let found = match finding.found.split_once(" is ").filter(|_| finding.check == "facts") {
         Some((name, rest)) => format!("{} is {}", words::fact_label(name), rest.trim_matches('"')),
         None => capital(&finding.found),

@@ -78,11 +78,21 @@ async fn show(visit: &Visit, session: &Session, result: Result<String, AccountEr
                 section { (empty(Icon::SEARCH, "Nothing matches", html! { a href="/" { "Show all your devices" } })) }
             } @else if owner {
                 section {
-                    (empty(Icon::PLUG, "No devices yet", "Add the devices that Zigbee2MQTT, Tasmota or Home Assistant know of."))
+                    (empty(
+                        Icon::PLUG,
+                        "No devices yet",
+                        "Add the devices that Zigbee2MQTT, Tasmota or Home Assistant know of.",
+                    ))
                     div .actions.centred { a .button href="/devices" { (Icon::PLUS) "Add devices" } }
                 }
             } @else {
-                section { (empty(Icon::PLUG, "Nothing for you just now", "Devices appear here when the home's rules or a pass give them to you.")) }
+                section {
+                    (empty(
+                        Icon::PLUG,
+                        "Nothing for you just now",
+                        "Devices appear here when the home’s rules or a pass give them to you.",
+                    ))
+                }
             }
         }
     })
@@ -93,7 +103,8 @@ async fn first_step(visit: &Visit, session: &Session, owner: bool) -> Result<Mar
     Ok(html! {
         @if needed {
             (notice(Tone::Accent, html! {
-                "Managing the home takes a second factor. " a href="/account" { "Add a passkey or an authenticator app" } "."
+                "Managing the home takes a second factor. "
+                a href="/account" { "Add a passkey or an authenticator app" } "."
             }))
         }
     })

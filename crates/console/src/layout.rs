@@ -70,7 +70,9 @@ impl Page {
         let banner = html! {
             @if let Some(demo) = &visit.demo { (demo::banner(visit, demo, session)) }
             @if owner && visit.dispatcher.is_observing() {
-                aside .banner.bad aria-label="Observe mode" { "Observe mode is on: what the rules refuse on MQTT still goes through." }
+                aside .banner.bad aria-label="Observe mode" {
+                    "Observe mode is on: what the rules refuse on MQTT still goes through."
+                }
             }
         };
         let waiting = approvals::count(visit, session).await?;
@@ -123,7 +125,9 @@ impl Page {
                         h1 { (self.title) }
                         @if !self.lead.is_empty() { p .lead { (self.lead) } }
                         div .messages {
-                            p #problem .problem role="alert" { @if let Some(problem) = &self.problem { (words::plain(&problem.to_string())) } }
+                            p #problem .problem role="alert" {
+                                @if let Some(problem) = &self.problem { (words::plain(&problem.to_string())) }
+                            }
                             p #news .news role="status" { (self.news) }
                         }
                         (content)

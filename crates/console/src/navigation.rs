@@ -109,10 +109,13 @@ impl Menu {
         html! {
             nav #menu aria-label="Sections" {
                 @for section in SECTIONS.iter().filter(|section| self.owner || section.place != Place::Owners) {
-                    a .wide[section.place != Place::Tab] href=(section.path) aria-current=[within(section).then_some("page")] {
+                    a .wide[section.place != Place::Tab] href=(section.path)
+                        aria-current=[within(section).then_some("page")] {
                         (section.icon) span { (section.label) }
                         @if section.path == "/approvals" {
-                            span #count .count data-echo { @if self.waiting > 0 { (self.waiting) span .unseen { " waiting" } } }
+                            span #count .count data-echo {
+                                @if self.waiting > 0 { (self.waiting) span .unseen { " waiting" } }
+                            }
                         }
                     }
                 }

@@ -38,7 +38,10 @@ impl<'a> Paging<'a> {
             @if start > 0 || end < total {
                 div .paging {
                     @if start > 0 { a .button.quiet href=(to(self.number - 1)) { (Icon::BACK) "Previous" } }
-                    small { (grouped(total.min(start + 1) as u64)) "–" (grouped(end.min(total) as u64)) " of " (grouped(total as u64)) }
+                    small {
+                        (grouped(total.min(start + 1) as u64)) "–" (grouped(end.min(total) as u64))
+                        " of " (grouped(total as u64))
+                    }
                     @if end < total { a .button.quiet href=(to(self.number + 1)) { "Next" (Icon::NEXT) } }
                 }
             }

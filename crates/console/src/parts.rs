@@ -77,7 +77,9 @@ impl Render for Row {
         };
         html! {
             li {
-                @if let Some(link) = &self.link { a .row href=(link) { (inside) (Icon::NEXT) } } @else { div .row { (inside) } }
+                @if let Some(link) = &self.link {
+                    a .row href=(link) { (inside) (Icon::NEXT) }
+                } @else { div .row { (inside) } }
             }
         }
     }
@@ -118,6 +120,11 @@ pub(crate) fn field(label: &str, hint: &str, input: Markup) -> Markup {
     html! { label { (label) @if !hint.is_empty() { small { (hint) } } (input) } }
 }
 
+/// The input for the name of someone or something new.
+pub(crate) fn name_input(value: &str) -> Markup {
+    html! { input name="name" value=(value) maxlength="100" autocomplete="off" required; }
+}
+
 /// A list to pick from, of values with their labels.
 pub(crate) fn select<'a>(
     name: &str,
@@ -126,7 +133,9 @@ pub(crate) fn select<'a>(
 ) -> Markup {
     html! {
         select name=(name) {
-            @for (value, label) in options { option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) } }
+            @for (value, label) in options {
+                option value=(value.as_ref()) selected[value.as_ref() == chosen] { (label) }
+            }
         }
     }
 }
@@ -139,5 +148,7 @@ pub(crate) fn suggestions<'a>(list: &str, all: impl Iterator<Item = &'a str>) ->
 /// A link or a secret, as a QR code.
 pub(crate) fn qr(text: &str, label: &str) -> Markup {
     let drawn = QrCode::new(text).map(|code| code.render::<svg::Color<'_>>().build()).unwrap_or_default();
-    html! { div .qr role="img" aria-label=(label) { (PreEscaped(drawn.find("<svg").map_or("", |start| &drawn[start..]))) } }
+    html! {
+        div .qr role="img" aria-label=(label) { (PreEscaped(drawn.find("<svg").map_or("", |start| &drawn[start..]))) }
+    }
 }

@@ -13,7 +13,7 @@ use maud::{Markup, html};
 use crate::icons::Icon;
 use crate::layout::{Page, Reply, address, form};
 use crate::paging::{Paging, search};
-use crate::parts::{Row, Tone, badge, card, field, select};
+use crate::parts::{Row, Tone, badge, card, field, name_input, select};
 use crate::times::local;
 use crate::visit::Visit;
 use crate::words::{self, ROLES};
@@ -73,7 +73,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
                 }
             }
             (card("Invite someone", form(visit, HERE, &[], html! {
-                (field("Name", "", html! { input name="name" value=(visit.field("name")) maxlength="100" autocomplete="off" required; }))
+                (field("Name", "", name_input(visit.field("name"))))
                 (field("Role", "", select("role", ROLES.into_iter().take(5), visit.field("role"))))
                 (field("Access ends", "Needed for a guest or an installer.", html! {
                     input type="datetime-local" name="until" value=(visit.field("until"));

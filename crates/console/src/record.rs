@@ -106,7 +106,11 @@ async fn sequel(visit: &Visit, story: &Story, decision: &Decision<'_>) -> Result
             div #sequel data-live {
                 ul .rows {
                     @if let Some(hold) = decision.hold {
-                        (Row::new(Icon::CLOCK, Tone::Warn, "The request that was held").link(format!("/activity/{hold}")))
+                        (Row::new(
+                            Icon::CLOCK,
+                            Tone::Warn,
+                            "The request that was held",
+                        ).link(format!("/activity/{hold}")))
                     }
                     @for record in &story.sequel {
                         (Sentence::of(&record.entry.body, binding).row()
@@ -117,7 +121,8 @@ async fn sequel(visit: &Visit, story: &Story, decision: &Decision<'_>) -> Result
                 @if story.sequel.is_empty() {
                     small {
                         @match decision.outcome {
-                            _ if decision.observed && !decision.decision => "Observe mode was on, so the command was forwarded.",
+                            _ if decision.observed && !decision.decision =>
+                                "Observe mode was on, so the command was forwarded.",
                             Outcome::Deny => "Nothing was sent to the device.",
                             Outcome::Hold => "Nobody has answered it.",
                             Outcome::Allow => "No device has reported back.",
@@ -162,9 +167,14 @@ fn proof(index: RecordIndex) -> Markup {
     card(
         "Receipt",
         html! {
-            p { "It proves to anyone that this record is in the home’s signed log. They need only the home’s public key, and no access." }
+            p {
+                "It proves to anyone that this record is in the home’s signed log. \
+                 They need only the home’s public key, and no access."
+            }
             div .actions {
-                a .button.quiet href={ "/activity/" (index) "/receipt" } download { (Icon::DOWNLOAD) "Download the receipt" }
+                a .button.quiet href={ "/activity/" (index) "/receipt" } download {
+                    (Icon::DOWNLOAD) "Download the receipt"
+                }
                 a href="/log/key" { "Public key" }
             }
         },

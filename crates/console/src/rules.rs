@@ -29,7 +29,11 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let (total, rules) = visit.household.rules(&session, RULES_SHOWN).await?;
     let group = |title, allows: bool| {
         let picked: Vec<_> = rules.iter().filter(|(rule, _)| (rule.effect == Outcome::Allow) == allows).collect();
-        html! { @if !picked.is_empty() { (card(title, html! { ul .rows { @for (rule, text) in picked { (row(rule, Some(text))) } } })) } }
+        html! {
+            @if !picked.is_empty() {
+                (card(title, html! { ul .rows { @for (rule, text) in picked { (row(rule, Some(text))) } } }))
+            }
+        }
     };
     show(
         &visit,
@@ -37,7 +41,9 @@ pub(crate) async fn page(visit: Visit) -> Reply {
         html! {
             @if total == 0 { section { (empty(Icon::SCROLL, "There are no rules", "So nothing is allowed.")) } }
             div .columns { (group("What is allowed", true)) (group("Limits", false)) }
-            @if total > RULES_SHOWN { p { small { "These are the first " (RULES_SHOWN) " of " (words::count(total as u64, "rule")) "." } } }
+            @if total > RULES_SHOWN {
+                p { small { "These are the first " (RULES_SHOWN) " of " (words::count(total as u64, "rule")) "." } }
+            }
         },
     )
 }
@@ -60,7 +66,9 @@ pub(crate) fn row(rule: &Outline, text: Option<&str>) -> Markup {
     let (_, tone, icon) = words::outcome(rule.effect);
     let words = html! {
         span class={ "disc " (tone.class()) } { (icon) }
-        span .words { b { (words::rule(&rule.id)) } @if let Some(reason) = &rule.reason { small { (format!("{reason:.300}")) } } }
+        span .words {
+            b { (words::rule(&rule.id)) } @if let Some(reason) = &rule.reason { small { (format!("{reason:.300}")) } }
+        }
     };
     html! {
         li {
@@ -75,7 +83,9 @@ pub(crate) fn row(rule: &Outline, text: Option<&str>) -> Markup {
 fn show(visit: &Visit, page: Page, content: Markup) -> Reply {
     page.lead("Nothing is allowed unless a rule allows it, and a limit always wins.").show(html! {
         nav .chips aria-label="Rules" {
-            @for (path, label) in TABS { a href=(path) aria-current=[(path == visit.uri.path()).then_some("page")] { (label) } }
+            @for (path, label) in TABS {
+                a href=(path) aria-current=[(path == visit.uri.path()).then_some("page")] { (label) }
+            }
         }
         (content)
     })
@@ -117,7 +127,9 @@ async fn show_history(visit: &Visit, page: Page, session: &Session) -> Reply {
         page,
         html! {
             section {
-                @if rows.is_empty() { (empty(Icon::SCROLL, "No versions yet", "Each change of the rules is kept here.")) }
+                @if rows.is_empty() {
+                    (empty(Icon::SCROLL, "No versions yet", "Each change of the rules is kept here."))
+                }
                 ul .rows { @for row in rows { (row) } }
                 (paging.links(versions.len()))
             }

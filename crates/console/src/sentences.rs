@@ -95,7 +95,9 @@ pub(crate) fn caller(name: &str) -> String {
 }
 
 pub(crate) fn name(entity: &EntityId) -> Markup {
-    html! { b { @if entity.kind == "Pseudonym" { (format!("Visitor {:.6}", entity.id)) } @else { (clipped(&entity.id)) } } }
+    html! {
+        b { @if entity.kind == "Pseudonym" { (format!("Visitor {:.6}", entity.id)) } @else { (clipped(&entity.id)) } }
+    }
 }
 
 /// Callers choose these texts, and must not be able to make a page heavy. No registered name is this long.

@@ -97,7 +97,10 @@ fn show(visit: &Visit, problem: Option<AccountError>) -> Reply {
         }
         section {
             (form(visit, "/signin", &[], html! {
-                label { "Name" input name="name" value=(visit.field("name")) autocomplete="username" autocapitalize="none" required; }
+                label {
+                    "Name"
+                    input name="name" value=(visit.field("name")) autocomplete="username" autocapitalize="none" required;
+                }
                 label { "Password" input type="password" name="password" autocomplete="current-password" required; }
                 button { "Sign in" }
             }))
@@ -125,12 +128,18 @@ async fn show_confirm(visit: &Visit, session: &Session, problem: Option<AccountE
     Page::new("Confirm that it is you", problem).show(html! {
         section {
             @if visit.demo.is_some() {
-                (form(visit, "/confirm", &next, html! { p { "A real home would ask for your second factor here." } button { "Confirm" } }))
+                (form(visit, "/confirm", &next, html! {
+                    p { "A real home would ask for your second factor here." } button { "Confirm" }
+                }))
             } @else if profile.totp || profile.recovery_codes > 0 {
                 (form(visit, "/confirm", &next, html! {
                     label {
                         "Code"
-                        small { @if profile.totp { "From your authenticator app, or a recovery code." } @else { "A recovery code." } }
+                        small {
+                            @if profile.totp {
+                                "From your authenticator app, or a recovery code."
+                            } @else { "A recovery code." }
+                        }
                         input name="code" autocomplete="one-time-code" autocapitalize="none" autofocus required;
                     }
                     button { "Confirm" }
@@ -143,7 +152,9 @@ async fn show_confirm(visit: &Visit, session: &Session, problem: Option<AccountE
                 }))
             }
             div .actions {
-                @if !profile.passkeys.is_empty() { (passkey_button(visit, "/confirm", "/challenge", "Use a passkey", &next)) }
+                @if !profile.passkeys.is_empty() {
+                    (passkey_button(visit, "/confirm", "/challenge", "Use a passkey", &next))
+                }
                 (button(visit, "/signout", "Sign out", &[]))
             }
         }
@@ -158,7 +169,9 @@ async fn show_join(visit: &Visit, problem: Option<AccountError>) -> Reply {
     Page::new(if invited.is_some() { "Welcome" } else { "Create the owner" }, problem).show(html! {
         section {
             (form(visit, visit.uri.path(), &[], html! {
-                label { "Name" input name="name" value=(name) readonly[invited.is_some()] autocomplete="username" required; }
+                label {
+                    "Name" input name="name" value=(name) readonly[invited.is_some()] autocomplete="username" required;
+                }
                 (new_password())
                 button { "Create account" }
             }))

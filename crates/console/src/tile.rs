@@ -2,7 +2,7 @@
 
 use hearthgate_devices::DeviceState;
 use hearthgate_gateway::{Control, Offer};
-use hearthgate_types::{DeviceKind, Intent, Order, Outcome};
+use hearthgate_types::{DeviceKind, Intent, Order, Outcome, Watts};
 use maud::{Markup, html};
 
 use crate::icons::Icon;
@@ -31,9 +31,7 @@ impl<'a> Tile<'a> {
         for control in offer.open() {
             // A charger may take no order for 0 W and yet take others.
             let usual = match control.order {
-                Order::SetPower(_) => {
-                    Order::SetPower(hearthgate_types::Watts(offer.device.rated_w.unwrap_or(UNRATED_W)))
-                }
+                Order::SetPower(_) => Order::SetPower(Watts(offer.device.rated_w.unwrap_or(UNRATED_W))),
                 _ => control.order.clone(),
             };
             if visit.dispatcher.takes(&Intent { device: device.clone(), order: usual }).await {
@@ -84,7 +82,9 @@ impl<'a> Tile<'a> {
                                 Ok(_) if said.is_empty() => @if device.room.is_none() { (kind) },
                                 Ok(_) => span .state { (said) },
                             }
-                            @if let Some(room) = &device.room { @if unknown || self.state.is_err() || !said.is_empty() { " · " } (room) }
+                            @if let Some(room) = &device.room {
+                                @if unknown || self.state.is_err() || !said.is_empty() { " · " } (room)
+                            }
                         }
                     }
                     @if let Some(switch) = switch { (switch) }
@@ -158,13 +158,20 @@ impl<'a> Tile<'a> {
                 let step = |label, icon: Icon, by: f64| {
                     html! { button .quiet name="value" value=(target + by) aria-label=(label) { (icon) } }
                 };
-                self.form("setTemperature", html! {
-                    div .stepper {
-                        (step("Cooler", Icon::MINUS, -0.5))
-                        span { small { "Target" } strong { (state.target_c.map_or("Unknown".into(), |it| words::amount("C", it))) } }
-                        (step("Warmer", Icon::PLUS, 0.5))
-                    }
-                })
+                self.form(
+                    "setTemperature",
+                    html! {
+                        div .stepper {
+                            (step("Cooler", Icon::MINUS, -0.5))
+                            span {
+                                small { "Target" } strong {
+                                    (state.target_c.map_or("Unknown".into(), |it| words::amount("C", it)))
+                                }
+                            }
+                            (step("Warmer", Icon::PLUS, 0.5))
+                        }
+                    },
+                )
             }
             _ => html! {},
         }
@@ -172,13 +179,19 @@ impl<'a> Tile<'a> {
 
     fn slider(&self, action: &str, label: &str, unit: &str, range: (i64, i64, i64), now: Option<f64>) -> Markup {
         let ((min, max, step), value) = (range, now.unwrap_or(0.0).round());
-        self.form(action, html! {
-            div .slider {
-                small { (label) } small .amount aria-hidden="true" { @if now.is_some() { (words::amount(unit, value)) } }
-                input type="range" name="value" min=(min) max=(max) step=(step) value=(value) data-unit=(unit) aria-label=(label);
-            }
-            noscript { button .quiet { "Set" } }
-        })
+        self.form(
+            action,
+            html! {
+                div .slider {
+                    small { (label) } small .amount aria-hidden="true" {
+                        @if now.is_some() { (words::amount(unit, value)) }
+                    }
+                    input type="range" name="value" min=(min) max=(max) step=(step) value=(value)
+                        data-unit=(unit) aria-label=(label);
+                }
+                noscript { button .quiet { "Set" } }
+            },
+        )
     }
 
     /// Why someone who can only watch a device cannot work it, if a rule or a pass says.

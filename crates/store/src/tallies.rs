@@ -66,7 +66,8 @@ impl Reader {
         }
         let mut add = self.connection.prepare_cached(
             "INSERT INTO tallies VALUES (?1, ?2 * ?6, ?3 * ?6, ?4 * ?6, ?5 * ?6) ON CONFLICT DO UPDATE
-             SET (allowed, held, refused, sign_ins) = (allowed + ?2 * ?6, held + ?3 * ?6, refused + ?4 * ?6, sign_ins + ?5 * ?6)",
+             SET (allowed, held, refused, sign_ins)
+               = (allowed + ?2 * ?6, held + ?3 * ?6, refused + ?4 * ?6, sign_ins + ?5 * ?6)",
         )?;
         for (quarter, Tally { allowed, held, refused, sign_ins }) in count(block)? {
             add.execute(params![quarter, allowed, held, refused, sign_ins, sign])?;

@@ -14,7 +14,7 @@ use super::device::{self, details, kind_field};
 use crate::icons::Icon;
 use crate::layout::{Page, Reply, address, form};
 use crate::paging::Paging;
-use crate::parts::{empty, field, pairs, select};
+use crate::parts::{empty, field, name_input, pairs, select};
 use crate::visit::Visit;
 use crate::words;
 
@@ -124,11 +124,13 @@ fn offer(visit: &Visit, Proposal { name, binding, .. }: &Proposal) -> Markup {
         section .request aria-label=(name) {
             div .row {
                 span .disc.accent { (words::kind(binding.kind).1) }
-                div .words { h2 { b { (binding.topic) } } small { (words::label(&DIALECTS, &binding.dialect.to_string())) } }
+                div .words {
+                    h2 { b { (binding.topic) } } small { (words::label(&DIALECTS, &binding.dialect.to_string())) }
+                }
             }
             (form(visit, &visit.with(&[]), &[("address", &mark(binding))], html! {
                 div .fields {
-                    (field("Name", "", html! { input name="name" value=(title) maxlength="100" autocomplete="off" required; }))
+                    (field("Name", "", name_input(title)))
                     (kind_field(binding.kind))
                 }
                 button { (Icon::PLUS) "Add" }
@@ -141,10 +143,10 @@ fn show_new(visit: &Visit, page: Page) -> Reply {
     Page { back: BACK, ..page }.show(html! {
         section .slim {
             (form(visit, "/devices/new", &[], html! {
-                (field("Name", "", html! { input name="name" value=(visit.field("name")) maxlength="100" autocomplete="off" required; }))
+                (field("Name", "", name_input(visit.field("name"))))
                 (kind_field(visit.field("kind").parse().unwrap_or(DeviceKind::Light)))
                 (field("Reached through", "", select("dialect", DIALECTS, visit.field("dialect"))))
-                (field("Its address there", "Zigbee2MQTT’s friendly name, Tasmota’s topic, or Home Assistant’s entity id.", html! {
+                (field("Its address there", "A friendly name, a topic or an entity id.", html! {
                     input name="topic" value=(visit.field("topic")) autocapitalize="none" autocomplete="off";
                 }))
                 button { "Add the device" }

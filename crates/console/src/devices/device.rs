@@ -2,6 +2,7 @@
 
 use axum::response::{IntoResponse, Redirect};
 use hearthgate_contracts::Change;
+use hearthgate_contracts::certificates::holders::Holder;
 use hearthgate_gateway::{AccountError, DeviceDetails, Session};
 use hearthgate_types::{DeviceId, DeviceKind};
 use maud::{Markup, html};
@@ -61,9 +62,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
     let device =
         roster.device(visit.field("name")).ok_or_else(|| AccountError::Wrong("No device has that name.".into()))?;
     let (here, entity) = (address(HERE, &[("name", &device.name.0)]), device.name.entity());
-    let own = |it: &&hearthgate_contracts::certificates::holders::Holder| {
-        it.name == entity.id || it.subject.as_ref() == Some(&entity)
-    };
+    let own = |it: &&Holder| it.name == entity.id || it.subject.as_ref() == Some(&entity);
     let mut link = Vec::new();
     if let Some(binding) = &device.binding {
         link.push(("Reached through", words::label(&DIALECTS, &binding.dialect.to_string()).to_owned()));
@@ -83,11 +82,15 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
                 (form(visit, &here, &[("do", "save")], html! {
                     div .fields {
                         (kind_field(device.kind))
-                        (field("Room", "", html! { input name="room" value=[device.room.as_deref()] list="rooms" maxlength="100" autocomplete="off"; }))
+                        (field("Room", "", html! {
+                            input name="room" value=[device.room.as_deref()] list="rooms"
+                                maxlength="100" autocomplete="off";
+                        }))
                     }
                     (suggestions("rooms", roster.rooms.iter().map(|room| room.as_str())))
                     (field("Rated power, in kW", "Nobody can ask for more. Without it, its power cannot be set.", html! {
-                        input type="number" name="rated" min="0" step="any" inputmode="decimal" value=[device.rated_w.map(|watts| watts as f64 / 1000.0)];
+                        input type="number" name="rated" min="0" step="any" inputmode="decimal"
+                            value=[device.rated_w.map(|watts| watts as f64 / 1000.0)];
                     }))
                     (field(
                         "Criticality",

@@ -8,7 +8,7 @@ use super::{BACK, person};
 use crate::icons::Icon;
 use crate::layout::{Page, Reply, address};
 use crate::paging::{Paging, search};
-use crate::parts::{Tone, empty};
+use crate::parts::empty;
 use crate::visit::Visit;
 use crate::words::{self, ACTIONS, ROLES};
 
@@ -16,13 +16,12 @@ const DEVICES: usize = 15;
 const PEOPLE: usize = 8;
 
 /// What a cell can say.
-const MARKS: [(Icon, Tone, &str); 5] = [
-    (Icon::CHECK, Tone::Good, "Can work it"),
-    (Icon::HALF, Tone::Good, "Some controls"),
-    (Icon::CLOCK, Tone::Warn, "Needs approval"),
-    (Icon::EYE, Tone::Plain, "Can only see it"),
-    (Icon::MINUS, Tone::Plain, "Nothing"),
-];
+type Mark = (Icon, &'static str, &'static str);
+const ALL: Mark = (Icon::CHECK, "disc good", "Can work it");
+const SOME: Mark = (Icon::HALF, "disc good", "Some controls");
+const HELD: Mark = (Icon::CLOCK, "disc warn", "Needs approval");
+const SEES: Mark = (Icon::EYE, "disc plain", "Can only see it");
+const NONE: Mark = (Icon::MINUS, "disc bare", "Nothing");
 
 pub(crate) async fn page(visit: Visit) -> Reply {
     let (page, session) = Page::for_owner(&visit, "Who can do what").await?;
@@ -39,7 +38,11 @@ pub(crate) async fn page(visit: Visit) -> Reply {
             @if rows.is_empty() {
                 (empty(Icon::GRID, "No devices to show", "Each device gets a row here, and each person a column."))
             } @else {
-                ul .key { @for (icon, tone, label) in MARKS { li { span class={ "disc " (tone.class()) } { (icon) } (label) } } }
+                ul .key {
+                    @for (icon, class, label) in [ALL, SOME, HELD, SEES, NONE] {
+                        li { span class=(class) { (icon) } (label) }
+                    }
+                }
                 div .scroll tabindex="0" role="region" aria-label="People and devices" {
                     table .grid {
                         thead { tr {
@@ -53,7 +56,11 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                         } }
                         tbody {
                             @for (at, device) in rows.iter().enumerate() {
-                                tr { th scope="row" { (device.name) } @for column in &columns { td { (cell(&column[at])) } } }
+                                tr {
+                                    th scope="row" { (device.name) } @for column in &columns {
+                                        td { (cell(&column[at])) }
+                                    }
+                                }
                             }
                         }
                     }
@@ -66,14 +73,14 @@ pub(crate) async fn page(visit: Visit) -> Reply {
 }
 
 fn cell(offer: &Offer) -> Markup {
-    let mark = match offer.open().count() {
-        _ if offer.open().any(|control| control.verdict.outcome == Outcome::Hold) => 2,
-        0 => 4 - usize::from(offer.read),
-        open => usize::from(open < offer.controls.len()),
+    let (icon, class, label) = match offer.open().count() {
+        _ if offer.open().any(|control| control.verdict.outcome == Outcome::Hold) => HELD,
+        0 if offer.read => SEES,
+        0 => NONE,
+        open if open < offer.controls.len() => SOME,
+        _ => ALL,
     };
-    let (icon, tone, label) = MARKS[mark];
     let open = offer.open().filter_map(|control| ACTIONS.iter().find(|known| known.0 == control.order.action()));
-    let told =
-        [label].into_iter().chain(open.filter(|_| mark == 1).map(|known| known.1)).collect::<Vec<_>>().join(". ");
-    html! { span class={ "disc " (tone.class()) @if mark == 4 { " bare" } } role="img" aria-label=(told) title=(told) { (icon) } }
+    let told: Vec<_> = [label].into_iter().chain(open.filter(|_| label == SOME.2).map(|known| known.1)).collect();
+    html! { span class=(class) role="img" aria-label=(told.join(". ")) title=(told.join(". ")) { (icon) } }
 }

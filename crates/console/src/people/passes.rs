@@ -11,7 +11,7 @@ use super::BACK;
 use crate::icons::Icon;
 use crate::layout::{Failure, Page, Reply, form};
 use crate::paging::search;
-use crate::parts::{Tone, empty, field, notice, qr};
+use crate::parts::{Tone, empty, field, name_input, notice, qr};
 use crate::times::local;
 use crate::visit::Visit;
 use crate::words;
@@ -37,7 +37,9 @@ pub(crate) async fn guest_submit(visit: Visit) -> Reply {
             let terms = html! {
                 div .notice.accent {
                     (Icon::TICKET)
-                    div { strong { "Ends " (local(&visit, until)) } @for pass in granted { div { (words::terms(pass)) } } }
+                    div {
+                        strong { "Ends " (local(&visit, until)) } @for pass in granted { div { (words::terms(pass)) } }
+                    }
                 }
             };
             hand_over(&visit, page, &holder, &entrance, terms)
@@ -93,7 +95,11 @@ pub(crate) fn hand_over(visit: &Visit, page: Page, user: &EntityId, entrance: &E
             (qr(&link, "The link, as a QR code"))
             (secret_box("link", &link))
             @if loopback {
-                (notice(Tone::Plain, "This address works only on this computer. For a phone, open the console by its address on the home’s network."))
+                (notice(
+                    Tone::Plain,
+                    "This address works only on this computer. \
+                     For a phone, open the console by its address on the home’s network.",
+                ))
             }
         }
     })
@@ -162,12 +168,13 @@ async fn picker(visit: &Visit, session: &Session, who: &str, days: i64, rest: Ma
                 (empty(Icon::PLUG, "No devices to give yet", html! { a href="/devices" { "Add devices first" } }))
             } @else {
                 (form(visit, &visit.with(&[]), &[], html! {
-                    (field(who, "", html! { input name="name" value=(visit.field("name")) maxlength="100" autocomplete="off" required; }))
+                    (field(who, "", name_input(visit.field("name"))))
                     fieldset .choices {
                         legend { "Which devices?" }
                         @for device in choices {
                             label {
-                                input type="checkbox" name="device" value=(device.name) checked[picked.contains(&device.name)];
+                                input type="checkbox" name="device" value=(device.name)
+                                    checked[picked.contains(&device.name)];
                                 (words::kind(device.kind).1) span { (device.name) }
                             }
                         }

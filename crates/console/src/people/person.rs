@@ -62,11 +62,14 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
         roster.person(visit.field("name")).ok_or_else(|| AccountError::Wrong("Nobody has that name.".into()))?;
     let view = View { visit, person, here: address(HERE, &[("name", &person.user.id)]) };
     let own = person.user == session.user;
-    Page { back: BACK, ..page }.lead(person.role.as_deref().map_or("Has no role, so only what a pass gives.", |role| words::label(&ROLES, role))).show(html! {
+    let role = person.role.as_deref().map_or("Has no role, so only what a pass gives.", |it| words::label(&ROLES, it));
+    Page { back: BACK, ..page }.lead(role).show(html! {
         @if person.suspended { (notice(Tone::Bad, "Suspended: the rules refuse everything that they ask.")) }
         div .actions.top {
             a .button.quiet href=(address("/activity", &[("person", &person.user.id)])) { (Icon::PULSE) "Activity" }
-            @if person.suspended { (view.button("Restore access", "restore", "")) } @else if !own { (view.button("Suspend", "suspend", "")) }
+            @if person.suspended {
+                (view.button("Restore access", "restore", ""))
+            } @else if !own { (view.button("Suspend", "suspend", "")) }
         }
         div .columns {
             div { (view.passes(&roster)) (view.tokens(&roster)) (view.sign_ins(&overview)) }
@@ -95,14 +98,17 @@ impl View<'_> {
                 (form(visit, &self.here, &[("do", "save")], html! {
                     (field("Role", "", select("role", ROLES.into_iter().chain(other).chain([("", "No role")]), role)))
                     (field("Access ends", "Leave it empty for no end.", html! {
-                        input type="datetime-local" name="until" value=[self.person.until.map(|until| visit.input_time(until))];
+                        input type="datetime-local" name="until"
+                            value=[self.person.until.map(|until| visit.input_time(until))];
                     }))
                     button { "Save" }
                 }))
                 details .careful {
                     summary { "Remove" }
                     p { "Their account, passes and tokens go. Their records stay in the log." }
-                    (form(visit, &self.here, &[("do", "remove")], html! { button .danger { "Remove " (self.person.user.id) } }))
+                    (form(visit, &self.here, &[("do", "remove")], html! {
+                        button .danger { "Remove " (self.person.user.id) }
+                    }))
                 }
             },
         )
@@ -122,10 +128,14 @@ impl View<'_> {
                     }
                 }
                 ul .rows {
-                    @for session in sessions.take(SHOWN) { (session_row(self.visit, session).end(self.button("End", "end", &session.id.0))) }
+                    @for session in sessions.take(SHOWN) {
+                        (session_row(self.visit, session).end(self.button("End", "end", &session.id.0)))
+                    }
                 }
                 @if profile.is_none() && self.person.role.as_deref() != Some("agent") {
-                    div .actions { (self.button(if self.person.role.is_some() { "Invite" } else { "Make a new link" }, "link", "")) }
+                    div .actions {
+                        (self.button(if self.person.role.is_some() { "Invite" } else { "Make a new link" }, "link", ""))
+                    }
                 }
             },
         )

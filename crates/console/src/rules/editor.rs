@@ -32,7 +32,10 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let (files, latest) = (files.await?, latest(&visit, &session).await?);
     let verdict = html! {
         @if let Some(number) = old.filter(|&number| number != latest) {
-            (notice(Tone::Plain, format!("This is version {number}, which is not in force. Preview it to see what would change.")))
+            (notice(
+                Tone::Plain,
+                format!("This is version {number}, which is not in force. Preview it to see what would change."),
+            ))
         }
     };
     show(&visit, page, &files, latest, &[], verdict)
@@ -106,7 +109,10 @@ fn show(visit: &Visit, page: Page, files: &RuleFiles, seen: u32, faults: &[Probl
         page,
         html! {
             section #editor {
-                (form(visit, &format!("{HERE}#verdict"), &[("seen", &seen.to_string()), ("schema-file", &schema.name)], html! {
+                (form(visit, &format!("{HERE}#verdict"), &[(
+                    "seen",
+                    &seen.to_string(),
+                ), ("schema-file", &schema.name)], html! {
                     @for (at, source) in policies.iter().enumerate() {
                         input type="hidden" name="file" value=(source.name);
                         (text_box(&format!("text{at}"), "text", source, faults))
@@ -133,9 +139,12 @@ fn text_box(id: &str, field: &str, source: &Source, faults: &[Problem]) -> Marku
                 @for line in 1..=lines { @if faulty.contains(&line) { mark { (line) } } @else { (line) } "\n" }
             }
             // A parser drops one line break at the start.
-            textarea id=(id) name=(field) rows=(lines) wrap="off" spellcheck="false" autocapitalize="none" { "\n" (source.text) }
+            textarea id=(id) name=(field) rows=(lines) wrap="off" spellcheck="false" autocapitalize="none"
+                { "\n" (source.text) }
         }
-        div id={ (id) "-faults" } data-checked { (problems(Tone::Bad, faults.iter().filter(|fault| line_in(fault, source).is_some()))) }
+        div id={ (id) "-faults" } data-checked {
+            (problems(Tone::Bad, faults.iter().filter(|fault| line_in(fault, source).is_some())))
+        }
     }
 }
 
@@ -172,7 +181,12 @@ fn preview(Differences { replayed, changed, differences }: &Differences) -> Mark
             @if *changed == 0 { "None" } @else { (words::grouped(*changed)) }
             " of the latest " (count(*replayed, "request")) " would have ended differently"
         }
-        small { "Each request among the last " (count(PREVIEW_RECORDS, "record")) " was decided again, with the facts that it had." }
+        small {
+            "Each request among the last " (count(
+                PREVIEW_RECORDS,
+                "record",
+            )) " was decided again, with the facts that it had."
+        }
         ul .rows {
             @for it in differences.iter().take(DIFFERENCES_SHOWN) {
                 @let request = Request::new(it.subject.clone(), &it.action, it.resource.clone(), Object::new());
@@ -182,7 +196,9 @@ fn preview(Differences { replayed, changed, differences }: &Differences) -> Mark
                     .end(badge(tone, now)))
             }
         }
-        @if differences.len() > DIFFERENCES_SHOWN { p { small { "And " (differences.len() - DIFFERENCES_SHOWN) " more kinds." } } }
+        @if differences.len() > DIFFERENCES_SHOWN {
+            p { small { "And " (differences.len() - DIFFERENCES_SHOWN) " more kinds." } }
+        }
         div .actions { button name="do" value="apply" { (Icon::CHECK) "Apply these rules" } }
     }
 }

@@ -15,7 +15,9 @@ use crate::words::{self, ACTIONS};
 pub(crate) async fn page(visit: Visit) -> Reply {
     let (mut page, session) = Page::for_owner(&visit, "Rules").await?;
     let roster = visit.household.roster(&session).await?;
-    let mut answer = html! { section { (empty(Icon::SCROLL, "Ask the rules", "Nothing is sent to a device, and nothing is recorded.")) } };
+    let mut answer = html! {
+        section { (empty(Icon::SCROLL, "Ask the rules", "Nothing is sent to a device, and nothing is recorded.")) }
+    };
     if !visit.field("person").is_empty() {
         match ask(&visit, &session).await {
             Ok((request, explanation)) => answer = explain(&request, &explanation),
@@ -29,10 +31,18 @@ pub(crate) async fn page(visit: Visit) -> Reply {
             (suggestions("person", roster.people.iter().map(|person| person.user.id.as_str())))
             (suggestions("device", roster.devices.iter().map(|device| device.name.0.as_str())))
             div .fields {
-                (field("Wants to", "", select("order", ACTIONS.map(|action| (action.0, action.1)), visit.field("order"))))
-                (field("Value, if it takes one", "", html! { input name="value" value=(visit.field("value")) autocomplete="off"; }))
+                (field(
+                    "Wants to",
+                    "",
+                    select("order", ACTIONS.map(|action| (action.0, action.1)), visit.field("order")),
+                ))
+                (field("Value, if it takes one", "", html! {
+                    input name="value" value=(visit.field("value")) autocomplete="off";
+                }))
             }
-            (field("When", "Leave it empty for now.", html! { input type="datetime-local" name="at" value=(visit.field("at")); }))
+            (field("When", "Leave it empty for now.", html! {
+                input type="datetime-local" name="at" value=(visit.field("at"));
+            }))
             button { "Try it" }
         }
     };
@@ -82,7 +92,9 @@ fn explain(request: &Request, explanation: &Explanation) -> Markup {
             (card("The rule that came closest", html! {
                 p { b { (words::rule(&miss.rule.id)) } " would allow it, but this does not hold:" }
                 pre { (format!("{:.2000}", miss.condition)) }
-                (pairs(miss.values.iter().take(12).map(|(name, value)| (html! { code { (name) } }, format!("{value:.200}")))))
+                (pairs(miss.values.iter().take(12).map(|(name, value)| {
+                    (html! { code { (name) } }, format!("{value:.200}"))
+                })))
             }))
         }
     }

@@ -4,7 +4,7 @@ use hearthgate_contracts::{entities, policies};
 use hearthgate_log::{Body, Entry, Filter, Heading, Receipt};
 use hearthgate_policy::{Outline, Rules};
 use hearthgate_store::{Line, Scan, StoreError, Tally};
-use hearthgate_types::{EntityId, Outcome, RecordIndex};
+use hearthgate_types::{EntityId, Outcome, Problem, RecordIndex};
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
@@ -180,7 +180,7 @@ fn visible(home: &Home, scan: &Scan, index: RecordIndex) -> Result<Vec<u8>, Home
         found if scan.filter.about.is_empty() => found,
         Ok(bytes) if index.0 >= scan.first && scan.filter.matches(&Heading::parse(&bytes)?) => Ok(bytes),
         Ok(_) | Err(HomeError::Invalid(_)) => {
-            Err(hearthgate_types::Problem::new(format_args!("record {index}"), "it is not one of yours").into())
+            Err(Problem::new(format_args!("record {index}"), "it is not one of yours").into())
         }
         failed => failed,
     }

@@ -6,7 +6,7 @@ use hearthgate_contracts::certificates::Scope;
 use hearthgate_contracts::entities::{self, Edit};
 use hearthgate_contracts::{Change, devices, passes, policies};
 use hearthgate_policy::{Limit, Pass};
-use hearthgate_types::{Days, DeviceId, DeviceKind, EntityId, Hours, Json, Order};
+use hearthgate_types::{Binding, Days, DeviceId, DeviceKind, EntityId, Hours, Json, Order};
 use jiff::Timestamp;
 
 use super::offers::controls;
@@ -185,7 +185,7 @@ impl Household {
             }
             devices::set_kind(&entities::require(&state, &edit.uid)?, &mut edit, details.kind);
             let change = match devices::binding(&state, name)? {
-                Some(binding) => Change::EditDevice(edit, hearthgate_types::Binding { kind: details.kind, ..binding }),
+                Some(binding) => Change::EditDevice(edit, Binding { kind: details.kind, ..binding }),
                 None => Change::Edit(edit),
             };
             home.commit(by, change).map(drop)
