@@ -75,7 +75,7 @@ impl Demo {
                         writeln!(out, "{hints}")?;
                     }
                     match simulation.step_at(home.local_now()).filter(|_| tick.is_multiple_of(TICKS)) {
-                        Some(step) => writeln!(out, "{}", line(&step, stage.play(&step, &dispatcher).await?))?,
+                        Some(step) => writeln!(out, "{}", line(&step, stage.play(&step, &dispatcher).await))?,
                         None => stage.feel(&home.local_now(), &dispatcher),
                     }
                     out.flush()?;
@@ -104,7 +104,9 @@ impl Demo {
     }
 }
 
-fn line(step: &Step, ending: Ending) -> String {
+fn line(step: &Step, ending: anyhow::Result<Ending>) -> String {
+    // The visitor may have revoked the token that it was given with.
+    let ending = ending.unwrap_or_else(|error| Ending::Refused { record: None, reason: error.to_string() });
     let (record, outcome, reason) = match ending {
         Ending::Done { record, .. } | Ending::Rejected { record } => (Some(record), "allow", None),
         Ending::Failed { record, reason } => (Some(record), "allow", Some(reason)),

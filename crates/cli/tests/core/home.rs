@@ -10,6 +10,7 @@ use serde_json::Value;
 use ureq::tls::TlsConfig;
 
 use crate::support::{Client, Home, PROGRAM, READ_ONLY, Server, has, request, succeed};
+use crate::visitor::Visitor;
 
 const SERVE: &str = "serve --listen 127.0.0.1:0";
 
@@ -115,13 +116,13 @@ fn own_certificate_is_served_and_plain_http_is_not() {
     assert!(at(server.url.replace("https", "http")).is_err());
 }
 
-/// Starts the demo, and gives the two commands that it suggests.
-fn demo(folder: &Home) -> (Server, [String; 2]) {
+/// Starts the demo, and gives its link and the two commands that it suggests.
+fn demo(folder: &Home) -> (Server, [String; 3]) {
     let mut command = folder.program(PROGRAM);
     let child = command.arg("demo").env("TMPDIR", folder.path("")).stdout(Stdio::piped()).spawn().unwrap();
     let mut demo = Server { child, client: Client::new(TlsConfig::default()) };
     let mut lines = BufReader::new(demo.child.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-    let commands = ["curl ", " explain "].map(|mark| lines.find(|line| line.contains(mark)).unwrap());
+    let commands = ["/demo/", "curl ", " explain "].map(|mark| lines.find(|line| line.contains(mark)).unwrap());
     assert!(lines.any(|line| line.contains(" record ")));
     (demo, commands)
 }
@@ -129,7 +130,7 @@ fn demo(folder: &Home) -> (Server, [String; 2]) {
 #[test]
 fn demo_answers_the_request_that_it_prints_and_cleans_up() {
     let folder = Home::absent();
-    let (mut demo, [curl, explain]) = demo(&folder);
+    let (mut demo, [_, curl, explain]) = demo(&folder);
     let quoted: Vec<_> = curl.split('\'').collect();
     let url = curl.split(' ').find(|word| word.starts_with("http://127.0.0.1:")).unwrap();
     let headers = [1, 3].map(|at| quoted[at].split_once(": ").unwrap());
@@ -143,10 +144,31 @@ fn demo_answers_the_request_that_it_prints_and_cleans_up() {
 }
 
 #[test]
+fn demos_link_opens_a_labelled_home_with_a_past_and_a_switch_of_roles() {
+    let folder = Home::absent();
+    let (_demo, [link, ..]) = demo(&folder);
+    let (url, path) = link.split_at(link.find("/demo/").unwrap());
+    let mut visitor = Visitor::stranger(url);
+    assert_eq!(visitor.get("/demo/guess").status, 403);
+    assert_eq!(visitor.post("/demo", &[("role", "Owner")]).headers["location"], "/signin");
+
+    visitor.get(path);
+    has(&visitor.post("/", &[("device", "Front door"), ("order", "unlock")]).ok(), ">Unlocked<");
+    has(&visitor.get("/activity?day=yesterday").ok(), r#"href="/activity/"#);
+    for (role, name) in [("Child", "Mia"), ("Guest", "Noor"), ("Aggregator", "Sunvolt"), ("Owner", "Alex")] {
+        visitor.post("/demo", &[("role", role)]);
+        let page = visitor.get("/").ok();
+        has(&page, "Simulated home");
+        has(&page, &format!("Hello, {name}"));
+        assert_eq!(visitor.get("/rules").status, if role == "Owner" { 200 } else { 403 });
+    }
+}
+
+#[test]
 #[ignore = "needs curl"]
 fn demos_curl_command_works_as_printed() {
     let folder = Home::absent();
-    let (_demo, [curl, _]) = demo(&folder);
+    let (_demo, [_, curl, _]) = demo(&folder);
     let answer = succeed(folder.program("sh").env("no_proxy", "*").args(["-c", &curl]));
     assert_eq!(serde_json::from_str::<Value>(&answer).unwrap()["decision"], false);
 }
