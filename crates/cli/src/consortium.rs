@@ -106,12 +106,18 @@ impl Command {
             Self::Orders => {
                 let rows = Run::all(home.reader())?.into_iter().rev().map(|run| {
                     let (sent, measured) = (&run.task.sent, run.task.measured);
-                    let until = sent.until.map(|until| format!(" until {}", local(until, home.zone())));
-                    let what = format!("{}{}", run.task.intent(), until.unwrap_or_default());
+                    let until = sent.until.map(|until| local(until, home.zone())).unwrap_or_default();
                     let measured = measured.map(|(watts, _)| format!("{} W", watts.0)).unwrap_or_default();
-                    [local(sent.time, home.zone()), sent.id.to_string(), what, measured, run.status()]
+                    [
+                        local(sent.time, home.zone()),
+                        sent.id.to_string(),
+                        run.task.intent().to_string(),
+                        until,
+                        measured,
+                        run.status(),
+                    ]
                 });
-                Ok(output::table(out, ["time", "order", "what", "measured", "result"], rows)?)
+                Ok(output::table(out, ["time", "order", "what", "until", "measured", "result"], rows)?)
             }
             Self::Evidence { order } => evidence(&home, &order, out),
             Self::Lift { device } => place.commit(&mut home, Change::Lift(device.as_str().into()), out),

@@ -1,5 +1,6 @@
 //! `hearthgate demo`: the real gateway, over a simulated home.
 
+mod community;
 mod stage;
 mod technician;
 

@@ -75,7 +75,7 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::DistrustIssuer(name) => issuers::distrust(state, name, out)?,
         Change::Bar(pseudonym) => issuers::set_barred(state, pseudonym, true, out)?,
         Change::Unbar(pseudonym) => issuers::set_barred(state, pseudonym, false, out)?,
-        Change::Join(joined) => membership::set(state, joined, out)?,
+        Change::Join(joined) => membership::set(state, joined, time, out)?,
         Change::Leave => membership::leave(state, out)?,
         Change::Cap(cap) => membership::cap(cap, out)?,
         Change::Uncap(member, device) => membership::uncap(member, device, out),

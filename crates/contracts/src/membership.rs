@@ -81,13 +81,16 @@ pub fn amended(state: &dyn State, share: bool, devices: &[DeviceId], facts: &[Sm
     Ok(Change::Join(Box::new(membership)))
 }
 
-pub(crate) fn set(state: &dyn State, new: &Membership, out: &mut Effects) -> Result<(), Rejection> {
+pub(crate) fn set(state: &dyn State, new: &Membership, time: Timestamp, out: &mut Effects) -> Result<(), Rejection> {
     let old = get(state)?;
     if new.devices.len() > DEVICES {
         return Err(Problem::new(&new.name, format_args!("a home shares at most {DEVICES} devices")).into());
     }
     for device in new.devices.iter().filter(|it| old.as_ref().is_none_or(|old| !old.devices.contains(it))) {
         entities::require(state, &device.entity())?;
+    }
+    for cap in caps(state)?.into_iter().filter(|cap| !new.devices.contains(&cap.device) && time < cap.until) {
+        cap.lift(time, out)?;
     }
     let words = |names: Vec<&str>| if names.is_empty() { "none".into() } else { format!("{:.1000}", names.join(", ")) };
     out.what = format!(
@@ -132,7 +135,7 @@ pub(crate) fn uncap(member: &str, device: &DeviceId, out: &mut Effects) {
 
 pub(crate) fn lift(state: &dyn State, device: &DeviceId, time: Timestamp, out: &mut Effects) -> Result<(), Rejection> {
     for cap in caps(state)?.into_iter().filter(|cap| cap.device == *device && time < cap.until) {
-        out.writes.put(cap.key(), &Cap { until: time, lifted: true, ..cap })?;
+        cap.lift(time, out)?;
     }
     if out.writes.0.is_empty() {
         return Err(Problem::new(device, "no order limits it").hint("see `hearthgate consortium status`").into());
@@ -148,6 +151,10 @@ pub fn not_joined() -> Problem {
 }
 
 impl Cap {
+    fn lift(self, time: Timestamp, out: &mut Effects) -> Result<(), StateError> {
+        out.writes.put(self.key(), &Self { until: time, lifted: true, ..self })
+    }
+
     fn key(&self) -> String {
         cap_key(&self.order.member, &self.device)
     }

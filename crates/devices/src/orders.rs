@@ -86,9 +86,8 @@ impl Dispatcher {
             self.gateway
                 .report_task(Report { order, device, conduct: conduct.clone(), measured, lifted: false })
                 .await?;
-        } else if !run.evidenced || run.task != task {
-            self.gateway.keep_evidence(&task).await?;
-            (run.task, run.evidenced) = (task, true);
+        } else if run.task != task {
+            (run.evidenced, run.task) = (self.gateway.keep_evidence(&task).await?, task);
             self.gateway.save_run(&run).await?;
         }
         Ok(measuring)

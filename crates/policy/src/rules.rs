@@ -1,5 +1,6 @@
 //! A set of policy files, parsed and checked.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{
@@ -81,6 +82,12 @@ impl Rules {
         })
     }
 
+    /// The attributes that conditions read or test straight from a variable, such as `context.home.socPct`.
+    pub fn paths(&self) -> BTreeSet<String> {
+        let conditions = self.rules.iter().filter_map(|rule| rule.condition.as_ref());
+        conditions.flat_map(|condition| condition.subexpressions()).filter_map(path).collect()
+    }
+
     /// What validation found that is legal but is probably a mistake.
     pub fn warnings(&self) -> &[Problem] {
         &self.warnings
@@ -94,6 +101,26 @@ impl Rules {
         }
         let Builder { rules, problems, warnings, .. } = builder;
         problems.or(Self { index: Index::new(&rules), schema, rules, warnings: warnings.0 })
+    }
+}
+
+fn path(mut expr: &Expr) -> Option<String> {
+    let mut names = Vec::new();
+    loop {
+        expr = match expr.expr_kind() {
+            ExprKind::GetAttr { expr, attr } | ExprKind::HasAttr { expr, attr } => {
+                names.push(attr.as_str());
+                expr
+            }
+            ExprKind::ExtHasAttr { expr, attrs } => {
+                names.extend(attrs.iter().rev().map(SmolStr::as_str));
+                expr
+            }
+            ExprKind::Var(variable) => {
+                return Some(names.iter().rfold(variable.to_string(), |path, name| path + "." + name));
+            }
+            _ => return None,
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! A Cedar schema, with the look-ups that each request needs.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{EntityType, EntityUID};
@@ -91,11 +90,6 @@ impl Schema {
         }
         let unseen = format!("no rule can read it: the schema does not declare context.{record}.{name}");
         Ok((!declared).then(|| Problem::new(name, unseen)))
-    }
-
-    /// The names that any action declares in `context.RECORD`.
-    pub fn facts(&self, record: &str) -> BTreeSet<SmolStr> {
-        self.records(record).flat_map(Attributes::keys).cloned().collect()
     }
 
     fn records(&self, record: &str) -> impl Iterator<Item = &Attributes> {

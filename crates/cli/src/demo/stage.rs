@@ -14,6 +14,7 @@ use hearthgate_sim::{AGENT, AGGREGATOR, ANNOUNCEMENTS, CHILD, OWNER, RESIDENT, S
 use hearthgate_types::{EntityId, Intent, Order};
 use jiff::{SignedDuration, ToSpan, ZonedDateTime};
 
+use super::community::Community;
 use super::technician::Technician;
 
 pub(super) const BY: &str = "simulation";
@@ -28,6 +29,7 @@ occupied = { topic = "hall/presence", max_age_seconds = 900 }
 /// The simulated people and devices, around a gateway.
 pub(super) struct Stage {
     pub(super) simulator: Arc<Simulator>,
+    community: Community,
     /// Those of the company and the agent.
     tokens: BTreeMap<EntityId, Credential>,
     /// Each person's phone.
@@ -53,6 +55,7 @@ impl Stage {
         for change in hearthgate_sim::household(departure.timestamp()).into_iter().chain([Change::ApplyRules(rules)]) {
             home.commit(BY, change)?;
         }
+        let (community, mut home) = Community::around(home)?;
         let (expires, mut tokens) = (now.checked_add(1.year())?.timestamp(), BTreeMap::new());
         for name in [AGENT, AGGREGATOR] {
             let (secret, _) = home.create_token(BY, name, [Scope::Act].into(), Some(EntityId::user(name)), expires)?;
@@ -69,7 +72,7 @@ impl Stage {
             simulator.adjust(&name.into(), |state| state.state = Some(word));
         }
         let technician = Technician::expected_at(&mut home)?;
-        Ok((Self { simulator, tokens, phones: BTreeMap::new(), technician }, home))
+        Ok((Self { simulator, community, tokens, phones: BTreeMap::new(), technician }, home))
     }
 
     /// Plays the simulation up to `now`, leaves a request and a sign-in waiting, and lets the clock run.
@@ -86,6 +89,14 @@ impl Stage {
             let days_ago = |time| now.timestamp().duration_since(time).as_hours() / 24;
             if days_ago(step.time.timestamp()) < days_ago(clock.now()) && [10, 6, 2].contains(&days_ago(clock.now())) {
                 dispatcher.gateway().train_if_due()?;
+            }
+            let evening = step.time.with().hour(17).minute(0).second(0).build()?.timestamp();
+            if (clock.now()..step.time.timestamp() - minute).contains(&evening) && days_ago(evening) % 4 == 1 {
+                clock.set(evening);
+                // The home's rules refuse so low a limit as one of these.
+                self.community
+                    .limit(dispatcher, "Car charger", if days_ago(evening) == 5 { 1400 } else { 4200 })
+                    .await?;
             }
             clock.set(step.time.timestamp());
             dispatcher.expire_holds().await?;
@@ -106,6 +117,8 @@ impl Stage {
         }
         clock.set(now.timestamp() - 2 * minute);
         self.technician.visit(dispatcher).await?;
+        clock.set(now.timestamp() - minute);
+        self.community.limit(dispatcher, "Heat pump", 4200).await?;
         clock.release();
         let (child, door) = (EntityId::user(CHILD), Intent { device: "Front door".into(), order: Order::Unlock });
         self.simulator.adjust(&door.device, |state| state.state = Some("locked"));
@@ -118,6 +131,7 @@ impl Stage {
 
     pub(super) async fn play(&self, step: &Step, dispatcher: &Dispatcher) -> anyhow::Result<Ending> {
         self.feel(&step.time, dispatcher);
+        self.community.tend(dispatcher).await?;
         Ok(dispatcher.order(&self.credential(&step.subject), &step.intent).await?)
     }
 

@@ -90,14 +90,9 @@ impl fmt::Display for Ask {
 }
 
 impl Judge {
-    /// Whether a rule reads an attribute, a value or a fact of this name. No other leaves a home.
-    pub fn names(&self, name: &str) -> bool {
-        self.engine.rules().reads_any(&[name])
-    }
-
-    /// The facts of a home that the rules read.
-    pub fn facts_named(&self) -> &[SmolStr] {
-        &self.facts
+    /// The attributes that the rules read of a record, such as `context.home`. No other leaves a home.
+    pub fn named<'a>(&'a self, record: &'a str) -> impl Iterator<Item = &'a str> {
+        self.paths.iter().filter_map(move |path| path.strip_prefix(record)?.strip_prefix('.'))
     }
 
     /// Whether the household's own request is any of the consortium's business.

@@ -2,7 +2,7 @@
 //!
 //! A gateway's record names the revision that it was decided on, and an audit judges it by the same one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hearthgate_policy::{Engine, Rules};
@@ -77,8 +77,8 @@ pub struct Judge {
     /// The revision.
     pub terms: Terms,
     pub(super) engine: Engine,
-    /// The facts of a home that the rules read.
-    pub(super) facts: Vec<SmolStr>,
+    /// The attributes that the rules read.
+    pub(super) paths: BTreeSet<String>,
     zone: TimeZone,
 }
 
@@ -183,9 +183,7 @@ impl Judges {
             Some((_, judge)) => judge.engine.clone(),
             None => Engine::new(Arc::new(Rules::load(&policies::files(&Under(state, COMMON), terms.policy)?)?), &[])?,
         };
-        let declared = engine.rules().schema().map(|schema| schema.facts("home")).unwrap_or_default();
-        let facts = declared.into_iter().filter(|name| engine.rules().reads_any(&[name])).collect();
-        let judge = Arc::new(Judge { zone: terms.parameters.zone()?, terms, engine, facts });
+        let judge = Arc::new(Judge { zone: terms.parameters.zone()?, paths: engine.rules().paths(), terms, engine });
         kept.truncate(JUDGES_KEPT - 1);
         kept.insert(0, (bytes, judge.clone()));
         Ok(Some(judge))

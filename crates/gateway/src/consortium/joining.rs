@@ -70,8 +70,8 @@ impl Home {
         link.tell(&Call::Register(Box::new(Registration { certificate, log }))).await.map_err(|why| fault(&why))?;
         let peer = Peer::new(link, claims.name);
         let proof = peer.adopt(peer.link.network.read(&peer.prefixes()).await.map_err(|why| fault(&why))?)?;
-        let mut withheld = peer.replica().map(|replica| replica.judge.facts_named().to_vec()).unwrap_or_default();
-        withheld.retain(|fact| !membership.facts.contains(fact));
+        let named = peer.replica().map(|replica| replica.facts_named().collect::<Vec<_>>()).unwrap_or_default();
+        let withheld = named.into_iter().filter(|fact| !membership.facts.contains(fact)).collect();
 
         let is_new = membership::get(&self.reader().state()?)?.is_none();
         self.store.write(&self.keys.log, |writer| {

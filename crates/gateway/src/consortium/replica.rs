@@ -117,9 +117,18 @@ impl Replica {
         orders::tasks(&*self.rows, &homes::prefix(&self.gateway.claims.name))
     }
 
+    pub(super) fn names(&self, record: &str, attribute: &str) -> bool {
+        self.judge.named(record).any(|name| name == attribute)
+    }
+
+    /// The facts of the home that the shared policy reads.
+    pub(super) fn facts_named(&self) -> impl Iterator<Item = SmolStr> {
+        self.judge.named("context.home").map(SmolStr::new)
+    }
+
     /// What the consortium should know of these devices under its present rules.
     pub(super) fn disclosed(&self, device: &Device) -> Device {
-        Device { rating: device.rating.filter(|_| self.judge.names("ratedW")), ..device.clone() }
+        Device { rating: device.rating.filter(|_| self.names("resource", "ratedW")), ..device.clone() }
     }
 }
 

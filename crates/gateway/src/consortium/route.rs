@@ -106,12 +106,12 @@ impl Seat {
         if by.is_none() && (action == "read" || replica.is_some_and(|replica| !covers(replica))) {
             return Scope::Home;
         }
-        let named = |name: &str| replica.is_some_and(|replica| replica.judge.names(name));
+        let named = |record, name: &str| replica.is_some_and(|replica| replica.names(record, name));
         let (mut context, mut facts) = (request.context.clone(), (*facts.home).clone());
-        context.retain(|name, _| (name == "powerW" && wanted.is_some()) || (VALUES.contains(&&**name) && named(name)));
-        facts.retain(|name, _| {
-            self.membership.facts.contains(name) && replica.is_some_and(|it| it.judge.facts_named().contains(name))
+        context.retain(|name, _| {
+            (name == "powerW" && wanted.is_some()) || (VALUES.contains(&&**name) && named("context", name))
         });
+        facts.retain(|name, _| self.membership.facts.contains(name) && named("context.home", name));
         let ordered = |(ordered, name): &(DeviceId, SmolStr)| *ordered == device && name == action;
         let order = outside.filter(|it| it.task.as_ref().is_some_and(ordered)).map(|it| it.order.clone());
         Scope::Shared(Ask { by: by.cloned(), device, action: action.clone(), context, facts, order })

@@ -54,7 +54,7 @@ pub struct Run {
     pub before: Option<Watts>,
     /// The power that the device reported before.
     pub drawn: Option<Watts>,
-    /// Whether the evidence shows the task as it is here.
+    /// Whether there is evidence of it.
     pub evidenced: bool,
 }
 
@@ -172,12 +172,12 @@ impl Gateway {
         self.refresh_replica().await
     }
 
-    /// Keeps the proof of an order's tasks in this home, as they now stand.
-    pub async fn keep_evidence(&self, task: &Task) -> Result<(), String> {
-        let Some(seat) = self.seat().await else { return Ok(()) };
+    /// Keeps the proof of an order's tasks in this home, as they now stand, and says whether there is one.
+    pub async fn keep_evidence(&self, task: &Task) -> Result<bool, String> {
+        let Some(seat) = self.seat().await else { return Ok(false) };
         let prefix = [orders::tasks_prefix(&task.target.0, &task.sent.id)];
-        let Some(proof) = seat.peer.link.network.read(&prefix).await?.proof else { return Ok(()) };
-        self.keep_for_order(task, format!("{EVIDENCE}{}", task.sent.hash), proof.to_string()).await
+        let Some(proof) = seat.peer.link.network.read(&prefix).await?.proof else { return Ok(false) };
+        self.keep_for_order(task, format!("{EVIDENCE}{}", task.sent.hash), proof.to_string()).await.map(|()| true)
     }
 
     /// Whether this record is of a request that the consortium did not answer.

@@ -79,7 +79,7 @@ impl Gateway {
         self.in_home(move |home| {
             let (rows, terms, claims) = (&*replica.rows, &replica.judge.terms, &replica.gateway.claims);
             let (log, anchor) = (home.reader().shared(), &replica.anchor);
-            let facts = replica.judge.facts_named().iter();
+            let facts = replica.facts_named();
             let limit = claims.limit.as_ref().and_then(|name| Some((name.clone(), *terms.limits.get(name)?)));
             let trouble = seat.peer.trouble.lock().clone();
             Ok(Some(Status {
@@ -98,7 +98,7 @@ impl Gateway {
                 parameters: terms.parameters.clone(),
                 limit,
                 devices: seat.devices.keys().map(|name| (name.clone(), replica.devices.get(name).cloned())).collect(),
-                facts: facts.map(|name| (name.clone(), seat.membership.facts.contains(name))).collect(),
+                facts: facts.map(|name| (name.clone(), seat.membership.facts.contains(&name))).collect(),
                 caps: seat.caps.iter().filter(|cap| now < cap.until).cloned().collect(),
                 records: log.size()?,
                 anchored: anchor.size,

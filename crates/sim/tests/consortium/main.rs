@@ -45,7 +45,7 @@ impl World {
         let consortium = Consortium::found(&clock, 1).unwrap();
         drop(Home::init(folder.path(), "UTC", true, "test", clock.clone()).unwrap());
         let settings = folder.path().join("hearthgate.toml");
-        let facts = ["socPct", "occupied"]
+        let facts = ["socPct", "occupied", "powerW"]
             .map(|name| format!("\n[facts.{name}]\ntopic = '{name}'\nmax_age_seconds = 600\n"))
             .concat();
         std::fs::write(&settings, std::fs::read_to_string(&settings).unwrap() + &facts).unwrap();

@@ -53,6 +53,7 @@ async fn nothing_of_the_home_s_own_life_is_sent() {
     world.sync().await;
     world.consortium.take_transactions();
     world.gateway.learn_fact("socPct", "87", world.home.clock().now());
+    world.gateway.learn_fact("powerW", "5678", world.home.clock().now());
     world.gateway.learn_fact("occupied", "true", world.home.clock().now());
     for (user, device, order) in [
         ("robin", "back-door", Order::Unlock),
@@ -78,10 +79,11 @@ async fn nothing_of_the_home_s_own_life_is_sent() {
     }
     assert_eq!(world.anchor(HOME).size, 1);
 
-    world.amend(true, &[], &["socPct".into(), "occupied".into()]);
+    world.amend(true, &[], &["socPct".into(), "occupied".into(), "powerW".into()]);
     world.give("robin", "charger", power(7000)).await;
     let sent = world.sent();
     assert!(sent.contains(r#""socPct":87"#) && !sent.contains("occupied"), "{sent}");
+    assert!(!sent.contains("5678"), "a rule on the request's power does not ask for the home's");
 }
 
 #[tokio::test(flavor = "multi_thread")]
