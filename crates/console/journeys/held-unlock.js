@@ -53,4 +53,5 @@ await Stage.play(async (stage) => {
   for (const step of ["Agent needs approval", "was approved", "Assistant unlocked door", "door reported back", /^Unlocked$/]) {
     await sees(owner, step);
   }
+  await audit(owner);
 });

@@ -27,6 +27,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                 @if decision.decision || decision.shared.is_none() { (why(&story, decision)) }
                 @if let Some(shared) = &decision.shared { (crate::consortium::part_in(shared)) }
                 (sequel(&visit, &story, decision).await?)
+                (proof(index))
             }
             div {
                 // It tells of someone's habits, which would help whoever has taken over their account.
@@ -34,7 +35,6 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                     (notice(Tone::Warn, words::odd(&scored.odd)))
                 }
                 (facts(decision))
-                (proof(index))
             }
         },
         Body::Visit(it) => html! { (credentials::proofs(it, story.entry.time)) (proof(index)) },

@@ -168,11 +168,21 @@ fn problems<'a>(tone: Tone, all: impl Iterator<Item = &'a Problem>) -> Markup {
                     }
                 }
                 ": " (format!("{:.500}", problem.message))
-                @if let Some(excerpt) = &problem.excerpt { pre { (excerpt.replace("  | ", "")) } }
+                @if let Some(excerpt) = &problem.excerpt { pre { (marked(excerpt)) } }
                 @if let Some(hint) = &problem.hint { div { (format!("{:.500}", words::capital(hint))) } }
             }))
         }
     }
+}
+
+/// An excerpt has a caret on a line of its own, which a narrow screen would wrap away from its place.
+fn marked(excerpt: &str) -> Markup {
+    let mut lines = excerpt.lines().map(|line| line.strip_prefix("  | ").unwrap_or(line));
+    let (line, column) = (lines.next().unwrap_or_default(), lines.next().and_then(|caret| caret.find('^')));
+    let start = line.char_indices().nth(column.unwrap_or(0)).map_or(line.len(), |(at, _)| at);
+    let (before, rest) = line.split_at(start);
+    let end = rest.char_indices().skip(1).find(|(_, c)| !c.is_alphanumeric()).map_or(rest.len(), |(at, _)| at);
+    html! { (before) mark { (rest[..end]) } (rest[end..]) }
 }
 
 fn preview(Differences { replayed, changed, differences }: &Differences) -> Markup {

@@ -36,7 +36,7 @@ pub(crate) async fn page(visit: Visit) -> Reply {
                     "",
                     select("order", ACTIONS.map(|action| (action.0, action.1)), visit.field("order")),
                 ))
-                (field("Value, if it takes one", "", html! {
+                (field("Value", "In %, kW or °C.", html! {
                     input name="value" value=(visit.field("value")) autocomplete="off";
                 }))
             }
@@ -55,7 +55,11 @@ async fn ask(visit: &Visit, session: &Session) -> Result<(Request, Explanation),
         "setPower" | "setLevel" | "setTemperature" | "setMode" => {
             let watts =
                 typed.as_f64().filter(|_| action == "setPower").map(|kilo| Json::Float((kilo * 1000.0).round()));
-            let wrong = |_| AccountError::Wrong("That needs a value, in the unit that it names.".into());
+            let wrong = |_| {
+                AccountError::Wrong(
+                    "That needs a value: a level in %, a power in kW, a temperature in °C, or a mode.".into(),
+                )
+            };
             Order::from_action(action, watts.or(Some(typed))).map_err(wrong)?.context()
         }
         _ => Object::new(),
