@@ -26,24 +26,43 @@ const BODY_TIME: Duration = Duration::from_secs(10);
 /// A body that may be larger than this waits for a turn, which bounds memory.
 pub(crate) const SMALL_BODY: u64 = 8 * 1024;
 
-/// A known caller's JSON object.
-pub(crate) struct Call<'a> {
+type Parser<Parsed> = fn(&[u8]) -> Result<Parsed, BadRequest>;
+
+/// A known caller's body.
+pub(crate) struct Call<'a, Parsed = Object> {
     pub(crate) credential: Credential,
-    pub(crate) body: Object,
+    pub(crate) body: Parsed,
     _turn: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Call<'a> {
     pub(crate) async fn read(api: &'a Api, request: Request, scope: impl Into<Option<Scope>>) -> Result<Self, Failure> {
+        Self::read_by(api, request, scope.into(), BadRequest::body).await
+    }
+}
+
+impl<'a, Parsed> Call<'a, Parsed> {
+    pub(crate) async fn read_by(
+        api: &'a Api,
+        request: Request,
+        scope: Option<Scope>,
+        parse: Parser<Parsed>,
+    ) -> Result<Self, Failure> {
         let (head, mut body) = request.into_parts();
-        let call = Self::from_parts(api, &head, &mut body, scope.into()).await;
+        let call = Self::from_parts(api, &head, &mut body, scope, parse).await;
         if call.is_err() {
             drain(body);
         }
         call
     }
 
-    async fn from_parts(api: &'a Api, head: &Parts, body: &mut Body, scope: Option<Scope>) -> Result<Self, Failure> {
+    async fn from_parts(
+        api: &'a Api,
+        head: &Parts,
+        body: &mut Body,
+        scope: Option<Scope>,
+        parse: Parser<Parsed>,
+    ) -> Result<Self, Failure> {
         let too_large = || Refusal::TooLarge(format!("the body is larger than {} MiB", BODY_BYTES >> 20));
         let credential = credential(&head.headers, &head.extensions)?;
         api.gateway.admit(&credential, scope).await?;
@@ -64,7 +83,7 @@ impl<'a> Call<'a> {
         {
             return Err(Refusal::Unknown("the body does not fit the signed Content-Digest").into());
         }
-        Ok(Self { credential, body: BadRequest::body(&bytes)?, _turn: turn })
+        Ok(Self { credential, body: parse(&bytes)?, _turn: turn })
     }
 }
 

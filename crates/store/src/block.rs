@@ -142,7 +142,9 @@ impl Block {
         self.tags.dedup();
         let tags: Vec<u8> = self.tags.iter().flat_map(|tag| tag.0).collect();
         let leaves: Vec<[u8; 32]> = self.leaves.iter().map(|leaf| leaf.0).collect();
-        let packed = (self.bodies.len() > PLAIN_BYTES).then(|| compress(&self.bodies)).transpose()?;
+        // Part of a tile is soon unpacked and packed again with the rest, so speed counts for more than its size.
+        let level = if self.leaves.len() as u64 == TILE { 1 } else { -3 };
+        let packed = (self.bodies.len() > PLAIN_BYTES).then(|| compress(&self.bodies, level)).transpose()?;
         let mut insert = connection.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         let (count, bodies) = (leaves.len(), packed.as_ref().unwrap_or(&self.bodies));
         let (earliest, latest) = (self.earliest, self.latest);
@@ -197,10 +199,10 @@ pub(crate) fn hashes(bytes: &[u8]) -> Vec<Hash> {
     bytes.as_chunks().0.iter().copied().map(Hash).collect()
 }
 
-fn compress(bodies: &[u8]) -> std::io::Result<Vec<u8>> {
+fn compress(bodies: &[u8], level: i32) -> std::io::Result<Vec<u8>> {
     thread_local!(static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
     CONTEXT.with_borrow_mut(|context| {
-        context.set_compression_level(1)?;
+        context.set_compression_level(level)?;
         context.compress(bodies)
     })
 }

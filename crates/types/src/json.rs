@@ -116,7 +116,7 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 #[derive(Clone, Copy)]
-struct Depth(usize);
+pub(crate) struct Depth(pub(crate) usize);
 
 impl Depth {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {

@@ -10,6 +10,7 @@ pub mod files;
 mod json;
 pub mod limits;
 mod order;
+mod plain;
 mod problem;
 mod request;
 mod scored;

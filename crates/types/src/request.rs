@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::limits::NAME_BYTES;
-use crate::{EntityId, Json, Object};
+use crate::{EntityId, Json, Object, plain};
 
 /// One question for the policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Request {
 
     /// Parses a request from its JSON text.
     pub fn parse(bytes: &[u8]) -> Result<Self, BadRequest> {
-        Self::from_object(BadRequest::body(bytes)?)
+        plain::parse(bytes).map_or_else(|| Self::from_object(BadRequest::body(bytes)?), Ok)
     }
 
     /// Reads the four members that AuthZEN defines and ignores any other.
