@@ -99,7 +99,8 @@ async fn show(visit: &Visit, result: Result<String, AccountError>) -> Reply {
 async fn command(visit: &Visit, session: &Session, hold: &Hold) -> Result<Markup, Failure> {
     let (id, own) = (hold.id.to_string(), hold.subject == session.user);
     let (approve, reject) = ([("do", "approve"), ("id", &id)], [("do", "reject"), ("id", &id)]);
-    let stale = !own && visit.household.needs_fresh_factor(session, hold).await?;
+    let may = !own || visit.accounts.gateway().may_approve_own(&session.credential()?, hold).await?;
+    let stale = may && visit.household.needs_fresh_factor(session, hold).await?;
     // Someone who has only a pass has no account.
     let profile = if stale { visit.accounts.profile(session).await.ok() } else { None };
     Ok(html! {
@@ -118,30 +119,31 @@ async fn command(visit: &Visit, session: &Session, hold: &Hold) -> Result<Markup
                     small { (words::reason(&hold.reason)) ". Runs out " (local(visit, hold.expires)) "." }
                 }
             }
-            @if !own && !hold.odd.is_empty() { (notice(Tone::Warn, words::odd(&hold.odd))) }
-            @if stale { (second_factor(visit, profile.as_ref(), &approve)) }
+            @if (!own || (may && !stale)) && !hold.odd.is_empty() { (notice(Tone::Warn, words::odd(&hold.odd))) }
+            @if stale { (second_factor(visit, profile.as_ref(), &approve, own)) }
             div .actions {
-                @if !own && !stale { (form(visit, HERE, &approve, html! { button { (Icon::CHECK) "Approve" } })) }
+                @if may && !stale { (form(visit, HERE, &approve, html! { button { (Icon::CHECK) "Approve" } })) }
                 (button(visit, HERE, if own { "Take it back" } else { "Refuse" }, &reject))
             }
         }
     })
 }
 
-fn second_factor(visit: &Visit, profile: Option<&Profile>, approve: &[(&str, &str)]) -> Markup {
+fn second_factor(visit: &Visit, profile: Option<&Profile>, approve: &[(&str, &str)], own: bool) -> Markup {
+    let why = if own { "It is your own request" } else { "This device is critical" };
     html! {
         @match profile.filter(|profile| profile.second_factor) {
             _ if visit.demo.is_some() => (form(visit, HERE, approve, html! {
-                p { small { "This device is critical, so a real home would ask for your second factor now." } }
+                p { small { (why) ", so a real home would ask for your second factor now." } }
                 button name="code" value="simulated" { (Icon::CHECK) "Approve" }
             })),
             None => (notice(Tone::Warn, html! {
-                "This device is critical, so approving takes a second factor. " a href="/account" { "Add one" } "."
+                (why) ", so approving takes a second factor. " a href="/account" { "Add one" } "."
             })),
             Some(profile) => {
                 @if profile.totp || profile.recovery_codes > 0 {
                     (form(visit, HERE, approve, html! {
-                        (field("Code", "This device is critical, so approving takes a fresh code.", html! {
+                        (field("Code", &format!("{why}, so approving takes a fresh code."), html! {
                             input name="code" autocomplete="one-time-code" autocapitalize="none" required;
                         }))
                         button { (Icon::CHECK) "Approve" }

@@ -65,7 +65,8 @@ pub enum Delivery {
 /// Who approves or rejects a hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Approver {
-    /// A caller. It needs the action `approve` on each device, and cannot approve its own command.
+    /// A caller. It needs the action `approve` on each device, and cannot approve its own command
+    /// unless that was only unusual and it is a session with a second factor.
     Caller(Credential),
     /// Someone who can read the home's folder, and so could change any rule.
     Operator(SmolStr),
@@ -102,6 +103,13 @@ impl Hold {
         serde_json::json!({ "hold": id, "subject": subject, "intents": intents.collect::<Vec<_>>(), "reason": reason, "expires": expires })
     }
 
+    /// Whether the rules would let its sender give it in this attempt, if no model had a say.
+    /// Then their own approval gains them nothing that a rule keeps for a second person.
+    fn is_only_odd(&self, attempt: &Attempt) -> bool {
+        let allowed = |intent: &Intent| attempt.foresee(&intent.request(self.subject.clone()), &attempt.facts);
+        !self.odd.is_empty() && self.intents.iter().all(allowed)
+    }
+
     fn devices(&self) -> BTreeSet<EntityId> {
         self.intents.iter().map(|intent| intent.device.entity()).collect()
     }
@@ -132,6 +140,13 @@ impl Gateway {
             hold.subject == *subject || hold.approvals(subject).all(|it| attempt.foresee(&it, &attempt.facts))
         });
         Ok(holds)
+    }
+
+    /// Whether a caller could approve a hold of their own, once they have proved a second factor.
+    pub async fn may_approve_own(&self, credential: &Credential, hold: &Hold) -> Result<bool, Refusal> {
+        let attempt = self.attempt(credential, Scope::Act).await?;
+        let entitled = hold.approvals(&hold.subject).all(|it| attempt.foresee(&it, &attempt.facts));
+        Ok(*attempt.caller.actor()? == hold.subject && entitled && hold.is_only_odd(&attempt))
     }
 
     /// A hold that still waits, if the approver may see it.
@@ -249,12 +264,14 @@ impl Gateway {
             let attempt = self.attempt(credential, Scope::Act).await?;
             let subject = attempt.caller.actor()?;
             let entitled = Ok((subject.to_string(), Some(subject.clone())));
-            if *subject == hold.subject {
-                return if own_too {
-                    entitled
-                } else {
-                    Err(Refusal::Forbidden("nobody may approve their own command".into()))
-                };
+            if *subject == hold.subject && own_too {
+                return entitled;
+            }
+            let strong = matches!(credential, Credential::Session { proof, .. } if proof.is_strong());
+            if *subject == hold.subject && !(strong && hold.is_only_odd(&attempt)) {
+                let cause =
+                    "you may approve your own command only if it was held for being unusual, and with a second factor";
+                return Err(Refusal::Forbidden(cause.into()));
             }
             let decided = attempt.decide_together(hold.approvals(subject).map(Cow::Owned));
             let marks = Marks { hold: Some(hold.id), ..Marks::default() };

@@ -121,19 +121,18 @@ impl Household {
     pub async fn admit_approver(&self, session: &Session, id: RecordIndex) -> Result<(), AccountError> {
         let hold = self.gateway().hold(&Approver::Caller(session.credential()?), id).await?;
         if self.needs_fresh_factor(session, &hold).await? {
-            return Err(AccountError::Forbidden(
-                "This device is critical, so approving takes a fresh second factor.".into(),
-            ));
+            return Err(AccountError::Forbidden("Approving this takes a fresh second factor.".into()));
         }
         Ok(())
     }
 
     /// Whether the session may approve this hold only once it has proved a second factor again.
-    /// That is so if any of its devices is critical, or is not registered.
+    /// That is so if it is their own, or if any of its devices is critical or is not registered.
     pub async fn needs_fresh_factor(&self, session: &Session, hold: &Hold) -> Result<bool, AccountError> {
         let roster = self.current_roster().await?;
         let critical = |it: &Intent| roster.device(&it.device.0).is_none_or(|device| device.criticality == "critical");
-        Ok(hold.intents.iter().any(critical) && !session.has_fresh_second_factor(self.gateway().clock.now()))
+        let guarded = hold.subject == session.user || hold.intents.iter().any(critical);
+        Ok(guarded && !session.has_fresh_second_factor(self.gateway().clock.now()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a home learns from its own requests, and what it does with that.
 
 use hearthgate_gateway::{Adopt, Recorded};
+use hearthgate_identity::Proof;
 use hearthgate_log::{Decision, Filter};
 use hearthgate_policy::RuleFiles;
 use hearthgate_types::{Outcome, RecordIndex, Request, Scored, Source, Verdict};
@@ -99,6 +100,32 @@ async fn unlock_at_night_is_held_until_approving_teaches_it() {
     it.restart();
     assert_eq!(it.on(20, "03:10", "resident", "door", Order::Unlock).await, "allowed");
     assert_eq!(it.on(21, "00:30", "resident", "door", Order::Unlock).await, "held");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn own_unusual_command_is_released_only_with_a_second_factor() {
+    let mut it = Fixture::lived(9).await;
+    let session = |proof| Approver::Caller(Credential::Session { subject: EntityId::user("resident"), proof });
+    let held = async |it: &Fixture, time| {
+        assert_eq!(it.on(9, time, "resident", "door", Order::Unlock).await, "held");
+        it.gateway.holds().await.unwrap().remove(0)
+    };
+    let hold = held(&it, "03:00").await;
+    for weak in [Approver::Caller(login("resident")), session(Proof::Password), session(Proof::PassLink)] {
+        assert!(matches!(it.gateway.approve(&weak, &hold).await, Err(Refusal::Forbidden(_))));
+    }
+    assert!(it.gateway.may_approve_own(&login("resident"), &hold).await.unwrap());
+    assert!(matches!(it.gateway.approve(&session(Proof::Passkey), &hold).await, Ok(Ruling::Allowed(_))));
+
+    // Being unusual as well must not get a command past a rule that wants a second person.
+    let mut rules = hearthgate_contracts::policies::current(&it.home.reader().state().unwrap()).unwrap();
+    let two_people =
+        r#"@hold forbid (principal, action == Action::"unlock", resource) unless { context.auth.approved };"#;
+    rules.policies.push(Source::new("two.cedar", two_people));
+    it.home.commit("test", Change::ApplyRules(rules)).unwrap();
+    let hold = held(&it, "23:30").await;
+    assert!(!hold.odd.is_empty() && !it.gateway.may_approve_own(&login("resident"), &hold).await.unwrap());
+    assert!(matches!(it.gateway.approve(&session(Proof::Passkey), &hold).await, Err(Refusal::Forbidden(_))));
 }
 
 #[tokio::test(flavor = "multi_thread")]
