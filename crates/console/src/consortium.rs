@@ -19,7 +19,7 @@ use crate::words::{self, capital};
 
 const PATH: &str = "/consortium";
 const ORDERS_SHOWN: usize = 20;
-const REQUESTS_SHOWN: usize = 12;
+const REQUESTS_SHOWN: usize = 8;
 
 pub(crate) async fn page(visit: Visit) -> Reply {
     let (page, session) = Page::for_owner(&visit, "Consortium").await?;
@@ -125,7 +125,7 @@ fn orders(visit: &Visit, runs: &[Run]) -> Markup {
         let tone = match run.progress {
             Progress::Ended(Conduct::CarriedOut) => Tone::Good,
             Progress::Ended(_) => Tone::Bad,
-            Progress::Started | Progress::Held => Tone::Warn,
+            Progress::Started | Progress::Held | Progress::Missed => Tone::Warn,
         };
         let verb = if sent.until.is_some() { "limit" } else { verb(sent.order.action()) };
         let title = html! { b { (sent.id.member) } " asked to " (verb) " " b { (task.target.1) } (words::value(&sent.order.context())) };
@@ -170,8 +170,8 @@ fn requests(visit: &Visit, status: &Status) -> Markup {
             @if status.latest.is_empty() {
                 (empty(Icon::EYE, "No request has been shared", "What the household does by its own rules stays here."))
             } @else {
-                small { "Of the last " (words::count(status.latest.len() as u64, "shared request")) ". A fast one leaves the home only if an audit draws it." }
                 (figures(&[("Fast route", words::grouped(fast as u64)), ("Full route", words::grouped((status.latest.len() - fast) as u64))]))
+                small { "Of the last " (words::count(status.latest.len() as u64, "shared request")) ". A fast one leaves the home only if an audit draws it." }
                 ul .rows { @for record in status.latest.iter().take(REQUESTS_SHOWN) { (row(record)) } }
             }
         },
@@ -220,7 +220,7 @@ fn audits(status: &Status) -> Markup {
             small {
                 (words::grouped(status.anchored)) " of " (words::count(status.records, "shared record")) " are anchored, and audits draw "
                 (format!("{:.0}%", parameters.audit_share * 100.0)) " of them. The fast route needs more than "
-                (format!("{:.0}%", parameters.trust_floor * 100.0)) " trust, and a " a href="/model" { "model" } " that has not drifted."
+                (format!("{:.0}%", parameters.trust_floor * 100.0)) " trust and a confident model. " a href="/model" { "See its drift" } "."
             }
         },
     )

@@ -60,13 +60,17 @@ impl Dispatcher {
     }
 
     async fn advance(&self, task: Task, saved: Option<Run>) -> Result<bool, String> {
-        let mut run = match saved.clone() {
-            None if task.result.is_some() || self.now() >= task.sent.expires => return Ok(false),
+        let mut run = match saved {
+            None if task.result.is_some() => return Ok(false),
+            None if self.now() >= task.sent.expires => {
+                return self.gateway.save_run(&Run::new(task, Progress::Missed, self.now())).await.map(|()| false);
+            }
             None => self.start(task.clone()).await?,
             Some(mut run) => {
                 match run.progress {
                     Progress::Started => self.end(&mut run, Conduct::Failed(Conduct::INTERRUPTED.into())).await?,
                     Progress::Held => self.look_at_hold(&mut run).await?,
+                    Progress::Missed => return Ok(false),
                     Progress::Ended(_) => {}
                 }
                 run
@@ -100,8 +104,8 @@ impl Dispatcher {
         // Under another limit, the device's last setting is that limit and not what the household wants.
         let inherited = caps.iter().filter(|cap| cap.device == intent.device).find_map(|cap| cap.restore);
         let before = inherited.or(last.map(|(watts, _)| watts)).or(rating);
-        let (progress, since, drawn) = (Progress::Started, self.now(), self.power(&intent.device).await);
-        let mut run = Run { task, progress, since, record: None, before, drawn, evidenced: false };
+        let drawn = self.power(&intent.device).await;
+        let mut run = Run { before, drawn, ..Run::new(task, Progress::Started, self.now()) };
         self.gateway.save_run(&run).await?;
 
         let Some(credential) =

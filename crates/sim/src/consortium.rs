@@ -11,12 +11,14 @@ use hearthgate_contracts::consortium::{self, Answer, Call, Contracts, Envelope, 
 use hearthgate_contracts::{Rejection, Rows, State};
 use hearthgate_gateway::{Clock, Network, Pending, Reading};
 use hearthgate_types::Object;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-/// A ledger with one member, `utility`, so that each of its motions passes at once.
+const CERTIFIED: SignedDuration = SignedDuration::from_hours(730 * 24);
+
+/// A ledger with one member, so that each of its motions passes at once.
 pub struct Consortium {
     genesis: Genesis,
     member: SigningKey,
@@ -43,11 +45,16 @@ pub struct Included {
 }
 
 impl Consortium {
-    /// The member's name.
+    /// The member's name, unless it is given another.
     pub const MEMBER: &str = "utility";
 
     /// Founds it at the clock's time. The seed gives its keys and its audits' draws.
     pub fn found(clock: &Clock, seed: u64) -> Result<Arc<Self>, Rejection> {
+        Self::found_by(Self::MEMBER, clock, seed)
+    }
+
+    /// As [`Consortium::found`], with a member of this name.
+    pub fn found_by(name: &str, clock: &Clock, seed: u64) -> Result<Arc<Self>, Rejection> {
         let mut beacons = ChaCha8Rng::seed_from_u64(seed);
         let [member, validator] = [(); 2].map(|()| SigningKey::from_bytes(&beacons.random()));
         let key = |secret: &SigningKey| Key(secret.verifying_key().to_bytes());
@@ -57,8 +64,8 @@ impl Consortium {
             name: "Simulated community".into(),
             time: clock.now(),
             epoch_length: Genesis::EPOCH_LENGTH,
-            members: vec![Member { name: Self::MEMBER.into(), key: key(&member) }],
-            validators: vec![Validator { member: Self::MEMBER.into(), key: key(&validator), peer_address, address }],
+            members: vec![Member { name: name.into(), key: key(&member) }],
+            validators: vec![Validator { member: name.into(), key: key(&validator), peer_address, address }],
         };
         let mut rows = Rows::new();
         consortium::found(&genesis)?.apply(&mut rows);
@@ -68,8 +75,8 @@ impl Consortium {
 
     /// The member's certificate for a gateway or user.
     pub fn certify(&self, role: Role, name: &str, key: Key, limit: Option<&str>) -> Result<Papers, Rejection> {
-        let (name, member, limit) = (name.into(), Self::MEMBER.into(), limit.map(Into::into));
-        let (attrs, issued, expires) = (Object::new(), self.clock.now(), Timestamp::MAX);
+        let (name, member, limit) = (name.into(), self.genesis.members[0].name.as_str().into(), limit.map(Into::into));
+        let (attrs, issued, expires) = (Object::new(), self.clock.now(), self.clock.now() + CERTIFIED);
         let claims = Claims { role, name, member, key, limit, attrs, issued, expires };
         Ok(Papers::new(self.genesis.clone(), Certificate::issue(&self.member, &self.genesis.id(), claims)?))
     }

@@ -26,9 +26,9 @@ pub(super) struct Community(Arc<Consortium>);
 impl Community {
     /// Founds it, and has the home join.
     pub(super) fn around(home: Home) -> anyhow::Result<(Self, Home)> {
-        let consortium = Consortium::found(home.clock(), 1)?;
+        let consortium = Consortium::found_by(AGGREGATOR, home.clock(), 1)?;
         let (mut home, mut company) = (home.through(consortium.clone()), Edit::new(EntityId::user(AGGREGATOR)));
-        company.attrs.insert(ORGANISATION.into(), Consortium::MEMBER.into());
+        company.attrs.insert(ORGANISATION.into(), AGGREGATOR.into());
         home.commit(BY, Change::Edit(company))?;
         let papers = consortium.certify(Role::Gateway, NAME, home.consortium_key()?, None)?;
         serve::runtime()?.block_on(home.join(BY, papers, SHARED.map(Into::into).into(), [].into()))?;

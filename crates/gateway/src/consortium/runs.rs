@@ -66,6 +66,8 @@ pub enum Progress {
     Started,
     /// It waits for someone in the home to approve it.
     Held,
+    /// It had expired when the gateway first saw it.
+    Missed,
     /// It is over.
     Ended(Conduct),
 }
@@ -77,6 +79,11 @@ impl Outside {
 }
 
 impl Run {
+    /// A run of which nothing else is known yet.
+    pub fn new(task: Task, progress: Progress, since: Timestamp) -> Self {
+        Self { task, progress, since, record: None, before: None, drawn: None, evidenced: false }
+    }
+
     /// Every run, newest first.
     pub fn all(reader: &Reader) -> Result<Vec<Self>, StoreError> {
         let rows = reader.kept_under(RUNS, Some(OWNER))?.into_iter();
@@ -89,6 +96,7 @@ impl Run {
     pub fn status(&self) -> String {
         match &self.progress {
             Progress::Started => "under way".into(),
+            Progress::Missed => "it expired before it reached this home".into(),
             Progress::Held => "waits for approval".into(),
             Progress::Ended(conduct) if self.task.lifted.is_some() => format!("{conduct}, then lifted"),
             Progress::Ended(conduct) => conduct.to_string(),

@@ -151,14 +151,14 @@ async fn order_waits_out_an_outage_but_never_runs_after_it_expires() {
         site.live(0).await;
         assert_eq!((&*site.status(name), site.watts()), (status, watts));
     }
+    assert_eq!(Run::all(site.world.home.reader()).unwrap()[1].progress, Progress::Missed);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn order_that_a_crash_interrupted_is_not_run_again() {
     let mut site = Site::new().await;
     site.send("once", "charger", 5000, None).unwrap();
-    let (task, progress, since) = (site.task("once"), Progress::Started, site.world.home.clock().now());
-    let run = Run { task, progress, since, record: None, before: None, drawn: None, evidenced: false };
+    let run = Run::new(site.task("once"), Progress::Started, site.world.home.clock().now());
     site.world.gateway.save_run(&run).await.unwrap();
     site.restart();
     site.live(0).await;
