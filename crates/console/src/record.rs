@@ -20,7 +20,6 @@ pub(crate) async fn page(visit: Visit) -> Reply {
     let (body, time) = (&story.entry.body, visit.civil(story.entry.time));
     let sentence = Sentence::of(body, None);
     let page = Page::new(format!("Record {index}"), None).signed_in(&visit, &session).await?;
-    let owner = page.menu.as_ref().is_some_and(|menu| menu.owner);
     let sections = match body {
         Body::Decision(decision) => html! {
             div {
@@ -31,10 +30,10 @@ pub(crate) async fn page(visit: Visit) -> Reply {
             }
             div {
                 // It tells of someone's habits, which would help whoever has taken over their account.
-                @if let Some(scored) = decision.model.as_ref().filter(|scored| owner && !scored.odd.is_empty()) {
+                @if let Some(scored) = decision.model.as_ref().filter(|scored| story.whole && !scored.odd.is_empty()) {
                     (notice(Tone::Warn, words::odd(&scored.odd)))
                 }
-                (facts(decision))
+                (facts(decision, story.whole))
             }
         },
         Body::Visit(it) => html! { (credentials::proofs(it, story.entry.time)) (proof(index)) },
@@ -91,8 +90,13 @@ fn why(story: &Story, decision: &Decision<'_>) -> Markup {
     )
 }
 
-fn facts(decision: &Decision<'_>) -> Markup {
-    let all = decision.facts.records().into_iter().flat_map(|(_, record)| record);
+fn facts(decision: &Decision<'_>, whole: bool) -> Markup {
+    let all = decision
+        .facts
+        .records()
+        .into_iter()
+        .filter(|(name, _)| whole || *name == "auth")
+        .flat_map(|(_, record)| record);
     let known = all.take(120).filter_map(|(name, value)| words::fact(name, value));
     card("What the gateway knew", pairs([("Came through".into(), caller(&decision.caller))].into_iter().chain(known)))
 }

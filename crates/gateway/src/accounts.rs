@@ -30,6 +30,7 @@ use self::desk::Desk;
 pub use self::factors::{Amendment, Profile, Shown};
 use self::guesses::Guesses;
 pub use self::invitation::Invitation;
+pub(crate) use self::pass_link::LINKS as PASS_LINKS;
 pub use self::session::{Session, SessionId};
 pub use self::sign_in::{Admitted, Evidence, PasskeyAnswer};
 use crate::{Gateway, Home, HomeError, Refusal};

@@ -15,6 +15,7 @@ use hearthgate_types::{Bytes, DeviceId, EntityId, Problem, RecordIndex, Source};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
+use crate::accounts::PASS_LINKS;
 use crate::keys::{self, Keys, create_file};
 use crate::{Authority, Clock, HomeError, Network, Settings, caller, starter};
 
@@ -172,6 +173,10 @@ impl Home {
                 // Otherwise the next user of that name would inherit the account and its sessions.
                 if let Change::Remove(user) = &change {
                     writer.discard_owned(&user.to_string(), "")?;
+                }
+                // Otherwise a link that was taken back would work again with the holder's next pass.
+                for holder in effects.about.iter().filter(|_| matches!(change, Change::RevokePass(_))) {
+                    writer.discard_owned(&holder.to_string(), PASS_LINKS)?;
                 }
                 let (what, about, ledger) = (effects.what.clone(), effects.about.clone(), writer.ledger());
                 let (by, signature) = (transaction.by.clone(), transaction.signature);

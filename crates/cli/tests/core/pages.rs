@@ -81,6 +81,8 @@ fn child_sees_only_their_own_devices_and_records() {
         );
     }
     has(&kid.get("/activity").ok(), "<b>kid</b> tried to unlock <b>door</b>");
+    assert!(!kid.get(&format!("/activity/{own}")).ok().contains("Battery reserve"));
+    has(&owner.get(&format!("/activity/{own}")).ok(), "Battery reserve");
     has(&kid.get(&format!("/activity/{own}/receipt")).ok(), "c2sp.org/tlog-proof");
     for path in [format!("{others}"), format!("{others}/receipt"), "99999".into()] {
         has(&kid.get(&format!("/activity/{path}")).text, "it is not one of yours");
@@ -134,14 +136,25 @@ fn pass_link_gives_only_the_pass_and_dies_with_it() {
     guest.post(&newer, &[]);
     assert!(is_signed_in(&mut guest));
     owner.post("/people/person?name=Noor", &[("do", "revoke-passes")]).ok();
+    has(&owner.post("/people/person?name=Noor", &[("do", "link")]).ok(), "there is no link");
+    home.run("grant Noor --actions read --devices porch --until 1h");
     assert!(!is_signed_in(&mut guest) && guest.post(&newer, &[]).status == 403);
 }
 
 #[test]
-fn pass_link_never_carries_the_rights_of_a_role() {
+fn pass_link_never_carries_other_rights() {
     let (home, server, mut owner) = served();
     assert!(pass(&mut owner, "kid").starts_with("/join/"));
     assert_eq!(pass(&mut owner, "owner"), "/");
+    home.run("user add service --until 3h");
+    home.apply(&(home.run("policy show") + r#"permit (principal == User::"evcc", action, resource is Device);"#));
+    for (name, until, told) in [
+        ("service", "2h", "there is no link"),
+        ("service", "4h", "ends before the pass"),
+        ("evcc", "2h", "A rule names"),
+    ] {
+        has(&owner.post("/people/pass", &[("name", name), ("device", "lamp"), ("until", until)]).text, told);
+    }
 
     let (link, mut guest) = (pass(&mut owner, "Noor"), Visitor::stranger(&server.url));
     guest.post(&link, &[]);

@@ -85,6 +85,13 @@ pub(crate) fn hand_over(visit: &Visit, page: Page, user: &EntityId, entrance: &E
             ("An invitation for", format!("/join/{secret}"), "It works once, for three days.")
         }
         Entrance::SignIn => ("A pass for", "/".into(), "They sign in with their own account."),
+        Entrance::Closed => {
+            let why =
+                "They have no role, so there is no link. A pass still counts for their MQTT login and their tokens.";
+            return Page { title: user.id.to_string(), back: BACK, ..page }.show(html! {
+                section .slim { (terms) (notice(Tone::Plain, why)) }
+            });
+        }
     };
     let link = format!("{}{path}", visit.origin);
     let loopback = ["//localhost", "//127.", "//[::1]"].iter().any(|host| link.contains(host));

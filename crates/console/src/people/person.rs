@@ -72,7 +72,7 @@ async fn show(visit: &Visit, page: Page, session: &Session) -> Reply {
             } @else if !own { (view.button("Suspend", "suspend", "")) }
         }
         div .columns {
-            div { (view.passes(&roster)) (view.tokens(&roster)) (view.sign_ins(&overview)) }
+            div { (view.passes(&roster)) (view.tokens(&roster)) (view.sign_ins(&roster, &overview)) }
             @if !own { (view.access()) }
         }
     })
@@ -114,7 +114,8 @@ impl View<'_> {
         )
     }
 
-    fn sign_ins(&self, overview: &Overview) -> Markup {
+    fn sign_ins(&self, roster: &Roster, overview: &Overview) -> Markup {
+        let has_pass = roster.passes.iter().any(|it| it.subject == self.person.user && it.until > self.visit.now());
         let profile = overview.profiles.iter().find(|profile| profile.user == self.person.user);
         let sessions = overview.sessions.iter().filter(|session| session.user == self.person.user);
         card(
@@ -132,7 +133,7 @@ impl View<'_> {
                         (session_row(self.visit, session).end(self.button("End", "end", &session.id.0)))
                     }
                 }
-                @if profile.is_none() && self.person.role.as_deref() != Some("agent") {
+                @if profile.is_none() && self.person.role.as_deref().map_or(has_pass, |role| role != "agent") {
                     div .actions {
                         (self.button(if self.person.role.is_some() { "Invite" } else { "Make a new link" }, "link", ""))
                     }

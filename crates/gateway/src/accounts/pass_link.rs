@@ -13,7 +13,9 @@ use super::sign_in::{event, question, refused};
 use super::{AccountError, Accounts, Admitted, Session, Visitor};
 use crate::{Entrance, HomeError, caller};
 
-const LINKS: &str = "pass-link/";
+pub(crate) const LINKS: &str = "pass-link/";
+/// Marks the users who were registered for a guest pass. Only they get links: another may have rights by name.
+const GUESTS: &str = "pass-guest/";
 
 impl Accounts {
     /// Whose link this is, if it still works.
@@ -36,14 +38,24 @@ impl Accounts {
         .await?
     }
 
-    /// Gives the holder of a pass a way to the console. A new link replaces their earlier one, and ends its sessions.
+    /// Gives someone a way to the console, if they can have one. A new link replaces their earlier one and its sessions.
     pub async fn entrance(&self, session: &Session, user: &EntityId) -> Result<Entrance, AccountError> {
         self.administer(session, |desk, by| match link_ends(desk.reader(), user, desk.now)? {
             Some(end) => desk.issue_link(user, end, by).map(Entrance::PassLink),
             None if desk::account(desk.reader(), &user.id)?.is_some() => Ok(Entrance::SignIn),
+            None if is_in_no_group(desk.reader(), user)? => Ok(Entrance::Closed),
             None => desk.invite_user(user, by).map(Entrance::Invitation),
         })
         .await
+    }
+
+    pub(crate) async fn mark_guest(&self, user: &EntityId) -> Result<(), AccountError> {
+        self.at_desk(|desk| desk.put(&format!("{GUESTS}{}", user.id), user, None, &true)).await
+    }
+
+    /// Whether a user was registered for a guest pass, and has gained no group and no account since.
+    pub(crate) async fn is_guest(&self, user: &EntityId) -> Result<bool, AccountError> {
+        self.reading(|home| is_guest(home.reader(), user)).await
     }
 }
 
@@ -59,13 +71,27 @@ impl Desk<'_, '_> {
     }
 }
 
-/// When a link would stop working for this user, if one works now. It must never carry the rights of a group or an account.
-pub(super) fn link_ends(reader: &Reader, user: &EntityId, now: Timestamp) -> Result<Option<Timestamp>, AccountError> {
-    let state = reader.state()?;
-    let alone = entities::get(&state, user).map_err(HomeError::from)?.is_some_and(|entity| entity.parents.is_empty());
-    if !alone || desk::account(reader, &user.id)?.is_some() {
+/// Whether the link that began a session still works.
+pub(super) fn link_works(reader: &Reader, user: &EntityId, now: Timestamp) -> Result<bool, AccountError> {
+    let links = desk::list::<(EntityId, Timestamp)>(reader, LINKS, Some(user))?;
+    Ok(links.iter().any(|(_, (_, end))| now < *end) && link_ends(reader, user, now)?.is_some())
+}
+
+fn is_in_no_group(reader: &Reader, user: &EntityId) -> Result<bool, AccountError> {
+    Ok(entities::get(&reader.state()?, user).map_err(HomeError::from)?.is_some_and(|entity| entity.parents.is_empty()))
+}
+
+fn is_guest(reader: &Reader, user: &EntityId) -> Result<bool, AccountError> {
+    let marked = reader.kept(&format!("{GUESTS}{}", user.id))?.is_some();
+    Ok(marked && is_in_no_group(reader, user)? && desk::account(reader, &user.id)?.is_none())
+}
+
+/// When a link would stop working for this user, if one can work now.
+fn link_ends(reader: &Reader, user: &EntityId, now: Timestamp) -> Result<Option<Timestamp>, AccountError> {
+    if !is_guest(reader, user)? {
         return Ok(None);
     }
+    let state = reader.state()?;
     let held = passes::all(&state).map_err(HomeError::from)?.into_iter().filter(|pass| pass.subject == *user);
     Ok(held.map(|pass| pass.until).max().filter(|&end| end > now))
 }

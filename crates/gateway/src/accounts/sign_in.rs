@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::desk::{self, ACCOUNTS, Desk, Question};
 use super::guesses::{Secret, Try, network};
-use super::pass_link::link_ends;
+use super::pass_link::link_works;
 use super::{AccountError, Accounts, Session, SessionId, Visitor};
 use crate::caller;
 
@@ -219,8 +219,10 @@ impl Accounts {
         let as_it_is_now = Session { sighting, local: visitor.local, ..session.clone() };
         let Ok(question) = question(&as_it_is_now) else { return Ok(session) };
         let (snapshot, now) = (self.gateway.snapshot().await?, self.gateway.clock.now());
-        if question.proof == Proof::PassLink {
-            self.reading(|home| link_ends(home.reader(), &session.user, now)).await?.ok_or(AccountError::SignedOut)?;
+        if question.proof == Proof::PassLink
+            && !self.reading(|home| link_works(home.reader(), &session.user, now)).await?
+        {
+            return Err(AccountError::SignedOut);
         }
         let mut facts = snapshot.facts(&Facts::auth(question.proof.factors(), false), now, &self.gateway.live);
         // A limit on how often someone signs in is no reason to end what it allowed.

@@ -41,6 +41,8 @@ pub struct Story {
     pub rules: Vec<(Outline, Option<String>)>,
     /// Its reports, and if it was held, the decision after its approval with that one's reports.
     pub sequel: Vec<Record>,
+    /// Whether the reader is an owner, and so is shown what it says of the home and of habits.
+    pub whole: bool,
 }
 
 /// The last two weeks, in counts.
@@ -92,36 +94,47 @@ impl Household {
     /// One record.
     pub async fn story(&self, session: &Session, index: RecordIndex) -> Result<Story, AccountError> {
         let (scan, snapshot) = (self.confine(session, Filter::default()).await?, self.gateway().snapshot().await?);
-        let everything = scan.filter.about.is_empty();
-        self.read(|home| {
+        let whole = scan.filter.about.is_empty();
+        let read = self.read(|home| {
             let entry = Entry::parse(&visible(home, &scan, index)?)?;
-            let Body::Decision(decision) = &entry.body else {
-                return Ok(Story { entry, rules: Vec::new(), sequel: Vec::new() });
-            };
+            let Body::Decision(decision) = &entry.body else { return Ok((entry, Vec::new(), None)) };
             let files = policies::current(&home.reader().state_at(decision.state))?;
-            let rules = match home.reader().changed(policies::PREFIX, decision.state, snapshot.state)? {
-                true => Rules::load(&files)?.into(),
-                false => snapshot.engine.rules().clone(),
-            };
-            let cited = |rule: &Outline| match &*decision.rules {
-                [] => rule.effect == Outcome::Allow && rule.reason.is_some() && rule.reason == decision.reason,
-                ids => ids.contains(&rule.id),
-            };
-            let rules = rules.outline().zip(files.texts()).filter(|(rule, _)| cited(rule));
-            let rules = rules.take(8).map(|(rule, text)| (rule, everything.then(|| text.to_owned()))).collect();
+            let changed = home.reader().changed(policies::PREFIX, decision.state, snapshot.state)?;
             let sequel = match decision.outcome {
                 Outcome::Deny => Vec::new(),
                 _ => sequel(home, scan.filter, index, &entry)?,
             };
-            Ok(Story { entry, rules, sequel })
-        })
-        .await
+            Ok((entry, sequel, Some((files, changed))))
+        });
+        let (entry, sequel, files) = read.await?;
+        let (Body::Decision(decision), Some((files, changed))) = (&entry.body, files) else {
+            return Ok(Story { entry, rules: Vec::new(), sequel, whole });
+        };
+        let rules = match changed {
+            true => in_turn(&self.lengthy, || Rules::load(&files)).await.map_err(HomeError::from)?.into(),
+            false => snapshot.engine.rules().clone(),
+        };
+        let cited = |rule: &Outline| match &*decision.rules {
+            [] => rule.effect == Outcome::Allow && rule.reason.is_some() && rule.reason == decision.reason,
+            ids => ids.contains(&rule.id),
+        };
+        let rules = rules.outline().zip(files.texts()).filter(|(rule, _)| cited(rule));
+        let rules = rules.take(8).map(|(rule, text)| (rule, whole.then(|| text.to_owned()))).collect();
+        Ok(Story { entry, rules, sequel, whole })
     }
 
-    /// A record's receipt.
+    /// A record's receipt. What the model found odd tells how to pass for the user, so that takes two factors.
     pub async fn receipt(&self, session: &Session, index: RecordIndex) -> Result<Receipt, AccountError> {
         let scan = self.confine(session, Filter::default()).await?;
-        self.read(|home| visible(home, &scan, index).and_then(|_| home.receipt(index))).await
+        let receipt = self.read(|home| visible(home, &scan, index).and_then(|_| home.receipt(index))).await?;
+        let body = Entry::parse(&receipt.entry).map_err(HomeError::from)?.body;
+        let odd = matches!(body, Body::Decision(it) if it.model.as_ref().is_some_and(|scored| !scored.odd.is_empty()));
+        if odd && !session.proof()?.is_strong() {
+            return Err(AccountError::Forbidden(
+                "This request was unusual, so its receipt takes a second factor.".into(),
+            ));
+        }
+        Ok(receipt)
     }
 
     /// Who is behind a change's `by`, for an owner, if that names a record that is still there.

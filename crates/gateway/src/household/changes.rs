@@ -9,8 +9,8 @@ use hearthgate_policy::{Limit, Pass};
 use hearthgate_types::{Binding, Days, DeviceId, DeviceKind, EntityId, Hours, Json, Order};
 use jiff::Timestamp;
 
+use super::Household;
 use super::offers::controls;
-use super::{Household, Person};
 use crate::{AccountError, Session};
 
 /// Some devices, for someone, for a time.
@@ -35,6 +35,8 @@ pub enum Entrance {
     Invitation(String),
     /// They have only passes. This is the secret of the link that signs them in for as long as one lasts.
     PassLink(String),
+    /// They have no role and no account, and can have no link. A pass still counts for their MQTT login and their tokens.
+    Closed,
 }
 
 /// What an owner says of a device. Each replaces what the registry had.
@@ -73,9 +75,12 @@ impl Household {
             let actions = controls(kind).iter().filter(wanted).chain([&Order::Read]);
             alike.entry(actions.map(|order| order.action().into()).collect()).or_default().insert(name.clone());
         }
-        let known = roster.person(&holder.id);
-        if known.is_some_and(|it| it.suspended || (it.role.is_some() && it.until.is_some_and(|end| end < guest.until)))
-        {
+        let (known, is_guest) = (roster.person(&holder.id), self.accounts.is_guest(holder).await?);
+        if known.is_none() && !self.gateway().snapshot().await?.engine.rules_naming(holder).is_empty() {
+            let cause = "so a link would give more than the pass. Pick another name";
+            return Err(AccountError::Wrong(format!("A rule names {}, {cause}.", holder.id)));
+        }
+        if known.is_some_and(|it| it.suspended || (!is_guest && it.until.is_some_and(|end| end < guest.until))) {
             let cause = "is suspended, or their access ends before the pass would. Change that first";
             return Err(AccountError::Wrong(format!("{} {cause}.", holder.id)));
         }
@@ -84,8 +89,8 @@ impl Household {
             edit.end_at(Some(guest.until));
             match known {
                 None => drop(home.commit(by, Change::Add(edit.into()))?),
-                // For someone with a role, a later end would lengthen all that the role gives.
-                Some(Person { role: None, until: Some(until), .. }) if *until < guest.until => {
+                // For anyone else, a later end would lengthen all their other rights.
+                Some(person) if is_guest && person.until.is_none_or(|until| until < guest.until) => {
                     home.commit(by, Change::Edit(edit))?;
                 }
                 Some(_) => {}
@@ -109,6 +114,9 @@ impl Household {
             Ok(())
         })
         .await?;
+        if known.is_none() {
+            self.accounts.mark_guest(holder).await?;
+        }
         self.accounts.entrance(session, holder).await
     }
 
