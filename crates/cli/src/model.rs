@@ -97,7 +97,7 @@ fn training(Trained { adopted, model, previous }: &Trained) -> String {
     let before = previous.as_ref().map_or(String::new(), |old| format!(", against {:.4} before", old.log_loss));
     let end =
         if *adopted { format!("version {} is in use", model.id) } else { "it is no better, and is not used".into() };
-    format!("trained on {} final outcomes; log loss {loss} on the latest fifth{before}\n{end}", model.outcomes)
+    format!("trained on {} final outcomes; log loss {loss} on the latest of them{before}\n{end}", model.outcomes)
 }
 
 fn list(home: &Home, json: bool, out: &mut Out) -> anyhow::Result<()> {

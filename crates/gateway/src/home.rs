@@ -173,6 +173,7 @@ impl Home {
                 // Otherwise the next user of that name would inherit the account and its sessions.
                 if let Change::Remove(user) = &change {
                     writer.discard_owned(&user.to_string(), "")?;
+                    crate::model::forget(writer, user)?;
                 }
                 // Otherwise a link that was taken back would work again with the holder's next pass.
                 for holder in effects.about.iter().filter(|_| matches!(change, Change::RevokePass(_))) {

@@ -46,7 +46,7 @@ unless { context.risk has lastHour && context.risk.lastHour < 3600 };
 @reason("This is unusual for a critical device, so a person must approve it")
 forbid (principal, action, resource is Device)
 when { context.risk has unusual && context.risk.unusual && !context.auth.approved }
-when { ["veryHigh", "critical"].contains(resource.criticality) }
+when { resource has criticality && ["veryHigh", "critical"].contains(resource.criticality) }
 unless { [Action::"read", Action::"lock", Action::"close"].contains(action) || principal in Role::"aggregator" }
 unless { context.auth.factors.containsAny(["order", "totp", "passkey"]) };
 

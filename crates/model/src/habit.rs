@@ -3,6 +3,8 @@
 //! A request is compared with the days before it, never with its own day, so nobody can creep up on a limit in one
 //! sitting. An odd request becomes part of the habit only if a person approves it, or if it keeps coming back.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 
@@ -14,6 +16,8 @@ use crate::sighting::{POWER, Sighting};
 pub(crate) const SETTLED_DAYS: u32 = 7;
 /// An hour is odd if less than this share of the habit falls within an hour of it.
 const RARE: f32 = 0.02;
+/// By day, people come and go as they like, so these hours start with this many sightings.
+const DAYTIME: (Range<usize>, f32) = (6..23, 1.5);
 /// The subject's other habits count for this many sightings in a habit's hours.
 const BORROWED: f32 = 8.0;
 /// A habit follows this many numbers of a request,
@@ -168,6 +172,7 @@ impl Habit {
     /// `days` and `hours` are the subject's, over all their habits.
     pub(crate) fn compare(&self, sighting: &Sighting<'_>, days: Days, hours: &Hours) -> Comparison {
         let ([near, all], [theirs_near, theirs]) = (self.hours.counts(sighting.hour()), hours.counts(sighting.hour()));
+        let near = near + if DAYTIME.0.contains(&sighting.hour()) { DAYTIME.1 } else { 0.0 };
         let hour_share = (near + BORROWED * (theirs_near + 0.125) / (theirs + 1.0)) / (all + BORROWED);
         let odd_hours = Days(self.odd_hours.near(sighting.hour()).fold(0, |all, days| all | days.0));
         let (settled, pace) = (self.days.settled(), self.pace.with_one_more(sighting));

@@ -15,7 +15,7 @@ use crate::{Features, Registered, Sighting};
 const SHARDS: usize = 64;
 /// One subject may have this many habits,
 const EACH: usize = 1024;
-/// and a home this many. Past that no new habit is learned, so a flood cannot push out an old one.
+/// and a home this many. Past that only an approval makes a new habit, so a flood cannot push out an old one.
 const IN_ALL: usize = 8192;
 
 /// The habits of every subject.
@@ -39,7 +39,7 @@ impl Habits {
         let subject = &sighting.request.subject.entity;
         let comparison = match self.shard(subject).lock().get_mut(subject) {
             Some(subject) => {
-                let room = self.has_room(subject);
+                let room = self.has_room(subject) || registered.is_critical();
                 subject.compare(sighting, room)
             }
             None => Subject::default().compare(sighting, false),
@@ -64,7 +64,7 @@ impl Habits {
             if !features.odd_hour() {
                 subject.hours.mark(sighting.hour());
             }
-            if self.has_room(subject) {
+            if self.has_room(subject) || sighting.approved() {
                 subject.habits.entry(sighting.habit).or_insert_with(|| {
                     self.count.fetch_add(1, Ordering::Relaxed);
                     Box::default()
@@ -123,7 +123,7 @@ impl Subject {
             habit.age(sighting.day);
             return habit.compare(sighting, self.days, &self.hours);
         }
-        // What there is no room to learn would be odd for ever.
+        // What there is no room to learn would be odd for ever, unless it is critical, and so held and approved.
         let comparison = Habit::default().compare(sighting, self.days, &self.hours);
         Comparison { first: comparison.first && room, odd_hour: comparison.odd_hour && room, ..comparison }
     }

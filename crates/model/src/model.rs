@@ -41,7 +41,7 @@ pub struct Card {
     pub outcomes: u64,
     /// The number of trees.
     pub trees: usize,
-    /// Its results on the latest fifth of those outcomes.
+    /// Its results on the latest of those outcomes.
     pub figures: Option<Figures>,
     /// Each feature's share of the trees' gain, largest first.
     pub importance: Vec<(String, f64)>,

@@ -36,6 +36,12 @@ pub struct Sighting<'a> {
     pub(crate) habit: u64,
 }
 
+impl Registered {
+    pub(crate) fn is_critical(&self) -> bool {
+        matches!(self.criticality.as_deref(), Some("veryHigh" | "critical"))
+    }
+}
+
 impl<'a> Sighting<'a> {
     /// Sign-ins have a model of their own, and an approval must never need one, so neither is sighted.
     pub fn new(request: &'a Request, facts: &'a Facts, time: Timestamp) -> Option<Self> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use hearthgate_types::{Outcome, RecordIndex};
-use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -129,34 +128,27 @@ impl Examples {
         self.rows.iter().map(|(row, label)| (&row[..], *label))
     }
 
-    /// A model of the earlier four fifths.
+    /// A model of all but the latest rows.
     pub fn train(&self) -> Result<Model, ModelError> {
         self.check()?;
-        fit(self.split().0)
+        fit(split(&self.rows, 5).0)
     }
 
-    /// A model's results on the latest fifth.
+    /// A model's results on those latest rows.
     pub fn test(&self, model: &Model) -> Option<Figures> {
-        Figures::of(&chances(model, self.split().1))
+        Figures::of(&chances(model, split(&self.rows, 5).1))
     }
 
-    /// Cross-validation over `folds` random parts, and the split by time.
-    pub fn evaluate(&self, folds: usize, seed: u64) -> Result<Evaluation, ModelError> {
-        let by_time = self.test(&self.train()?);
-        let mut fold_of = Vec::from_iter((0..self.rows.len()).map(|at| at % folds));
-        fold_of.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
-        let one_fold = |fold| {
-            let part = |tested| {
-                let rows = self.rows.iter().zip(&fold_of).filter(|(_, its)| (**its == fold) == tested);
-                Vec::from_iter(rows.map(|(row, _)| *row))
-            };
-            Ok(chances(&fit(&part(false))?, &part(true)))
-        };
-        Evaluation::of(&(0..folds).map(one_fold).collect::<Result<Vec<_>, ModelError>>()?, by_time)
-    }
-
-    fn split(&self) -> (&[Row], &[Row]) {
-        self.rows.split_at(self.rows.len() * 4 / 5)
+    /// Cross-validation, and 80/20 by time. A fold is a stretch of time: a row's features come from the outcomes
+    /// just before it, so shuffled rows would carry one another's labels.
+    pub fn evaluate(&self, folds: usize) -> Result<Evaluation, ModelError> {
+        self.check()?;
+        let (rows, count) = (&self.rows, self.rows.len());
+        let tried =
+            |from: usize, to: usize| Ok(chances(&fit(&[&rows[..from], &rows[to..]].concat())?, &rows[from..to]));
+        let by_time = Figures::of(&tried(count * 4 / 5, count)?);
+        let folds = (0..folds).map(|fold| tried(count * fold / folds, count * (fold + 1) / folds));
+        Evaluation::of(&folds.collect::<Result<Vec<_>, ModelError>>()?, by_time)
     }
 
     fn check(&self) -> Result<(), ModelError> {
@@ -169,9 +161,15 @@ impl Examples {
     }
 }
 
-/// The last eighth of the rows calibrates what was fitted to those before it.
+/// Sets the latest rows apart: one part in so many, but of a long history only about two days,
+/// so that a change reaches the trees soon.
+fn split(rows: &[Row], parts: usize) -> (&[Row], &[Row]) {
+    rows.split_at(rows.len() - (rows.len() / parts).min((rows.len() / 30).max(500)))
+}
+
+/// The latest of the rows calibrate what was fitted to those before them.
 fn fit(rows: &[Row]) -> Result<Model, ModelError> {
-    let (earlier, later) = rows.split_at(rows.len() * 7 / 8);
+    let (earlier, later) = split(rows, 8);
     let encoder = Encoder::fit(earlier);
     let cells = earlier.iter().flat_map(|(row, _)| encoder.encode(row)).collect();
     let trees = Trees::fit(Matrix { cells, labels: earlier.iter().map(|row| row.1).collect() }, None, GROWTH)?;

@@ -36,7 +36,7 @@ pub(crate) struct Evaluate {
     /// Leave a column out
     #[arg(long, value_name = "COLUMN", requires = "file")]
     ignore: Vec<String>,
-    /// The same seed gives the same folds
+    /// The same seed gives a file the same folds
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }
@@ -53,7 +53,7 @@ impl Evaluate {
     pub(crate) fn run(self, place: &Place, json: bool, out: &mut Out) -> anyhow::Result<()> {
         let folds = self.folds.into();
         let report = match self.file.zip(self.label) {
-            None => Report { evaluation: place.open()?.examples()?.evaluate(folds, self.seed)?, reading: None },
+            None => Report { evaluation: place.open()?.examples()?.evaluate(folds)?, reading: None },
             Some((file, label)) => {
                 let (categories, numbers, ignored) = (self.category, self.number, self.ignore);
                 let options = Options { label, positive: self.positive, categories, numbers, ignored };

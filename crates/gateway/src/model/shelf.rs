@@ -76,7 +76,7 @@ pub(super) fn keep_habits(writer: &mut Writer<'_>, habits: Habits) -> Result<(),
     Ok(())
 }
 
-/// Removes a person's habits, once their records are gone. A running gateway then drops its own copy,
+/// Removes a person's habits, once they or their records are gone. A running gateway then drops its own copy,
 /// and a training that is under way starts again.
 pub(crate) fn forget(writer: &mut Writer<'_>, person: &EntityId) -> Result<(), HomeError> {
     writer.discard_owned(&person.to_string(), HABITS)?;

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use hearthgate_contracts::entities;
 use hearthgate_log::{Body, Entry, Event, Filter};
 use hearthgate_model::{Ending, Examples, Habits, History, Registered, Sighting};
 use hearthgate_policy::Engine;
 use hearthgate_store::{Line, Scan, StoreError};
-use hearthgate_types::{EntityId, Problem, Request};
+use hearthgate_types::{EntityId, Problem, RecordIndex, Request};
 use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
 
 use super::shelf::{self, Shelf};
 use crate::{Home, HomeError};
@@ -16,6 +18,7 @@ use crate::{Home, HomeError};
 const WINDOW: SignedDuration = SignedDuration::from_hours(64 * 24);
 /// At start-up, stored habits are brought up to date from at most this many of the latest entries.
 const LOOK_BACK: u64 = 20_000;
+const SUBJECTS_KEPT: usize = 10_000;
 
 pub(super) struct Study<'a> {
     home: &'a Home,
@@ -23,6 +26,8 @@ pub(super) struct Study<'a> {
     engine: Engine,
     now: Timestamp,
     history: History,
+    /// When each subject that came up lately was last removed.
+    removals: FxHashMap<EntityId, Option<RecordIndex>>,
 }
 
 impl<'a> Study<'a> {
@@ -56,20 +61,23 @@ impl<'a> Study<'a> {
     }
 
     fn with_engine(home: &'a Home, engine: Engine, habits: Habits) -> Self {
-        Self { home, engine, now: home.clock().now(), history: History::new(habits) }
+        Self { home, engine, now: home.clock().now(), history: History::new(habits), removals: FxHashMap::default() }
     }
 
     fn of(mut self, first: u64, end: u64, stop: Option<&AtomicBool>) -> Result<(Habits, Examples), HomeError> {
         // An entry that a wrong clock dated in the future would age every habit away.
         let latest = self.now.checked_add(SignedDuration::from_hours(24)).unwrap_or(Timestamp::MAX);
-        self.home.reader().scan(&Scan { first, ..Scan::default() }, |record, line| {
+        let home = self.home;
+        home.reader().scan(&Scan { first, ..Scan::default() }, |record, line| {
             if stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
                 return Err(Problem::new("the model", "training was stopped").into());
             }
             let (Line::Entry(bytes), true) = (line, record.0 < end) else { return Ok(record.0 < end) };
             let entry = Entry::parse(bytes).map_err(|error| StoreError::bad_entry(record.0, error))?;
             match &entry.body {
-                Body::Decision(it) if !it.barred && entry.time <= latest => {
+                Body::Decision(it)
+                    if !it.barred && entry.time <= latest && self.is_theirs(record, &it.request.subject.entity)? =>
+                {
                     if let Some(sighting) = Sighting::new(&it.request, &it.facts, entry.time) {
                         let ending = Ending { record, outcome: it.outcome, hold: it.hold };
                         self.history.decided(&sighting, &registered(&self.engine, &it.request), ending);
@@ -83,6 +91,17 @@ impl<'a> Study<'a> {
             Ok::<_, HomeError>(true)
         })?;
         Ok(self.history.finish())
+    }
+
+    /// What was asked before a subject was removed says nothing of whoever has the name now.
+    fn is_theirs(&mut self, record: RecordIndex, subject: &EntityId) -> Result<bool, StoreError> {
+        if !self.removals.contains_key(subject) {
+            if self.removals.len() == SUBJECTS_KEPT {
+                self.removals.clear();
+            }
+            self.removals.insert(subject.clone(), self.home.reader().last_removal(&entities::key(subject))?);
+        }
+        Ok(self.removals[subject].is_none_or(|removal| removal < record))
     }
 }
 

@@ -129,6 +129,38 @@ async fn own_unusual_command_is_released_only_with_a_second_factor() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn coming_home_at_another_hour_of_the_day_is_not_held() {
+    let it = Fixture::lived(9).await;
+    for (day, time) in [(9, "09:30"), (10, "14:40"), (11, "22:30")] {
+        assert_eq!(it.on(day, time, "resident", "door", Order::Unlock).await, "allowed", "{time}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn next_user_of_a_name_inherits_no_habits() {
+    let mut it = Fixture::lived(9).await;
+    let resident = EntityId::user("resident");
+    it.home.commit("test", Change::Remove(resident.clone())).unwrap();
+    it.home.train(Adopt::Always).unwrap();
+    assert!(!it.stored().contains("resident"));
+    let successor = Entity { parents: [EntityId::new("Role", "resident")].into(), ..Entity::new(resident) };
+    it.home.commit("test", Change::Add(successor)).unwrap();
+    it.gateway.train_if_due().unwrap();
+    assert_eq!(it.on(9, "03:00", "resident", "door", Order::Unlock).await, "allowed");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn full_table_of_habits_does_not_switch_the_check_off() {
+    let it = Fixture::lived(9).await;
+    it.home.clock().set(at(9, "07:00"));
+    let reads = Vec::from_iter((0..1100).map(|at| intent(&format!("sensor-{at}"), Order::Read)));
+    assert!(matches!(it.give(&login("resident"), &reads).await, Ruling::Allowed(_)));
+    assert_eq!(it.on(9, "12:00", "resident", "door", Order::Open).await, "held");
+    it.approve_all().await;
+    assert_eq!(it.on(9, "12:10", "resident", "door", Order::Open).await, "allowed");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn asking_night_after_night_teaches_nothing() {
     let it = Fixture::lived(9).await;
     for day in 9..15 {
