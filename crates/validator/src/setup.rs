@@ -91,11 +91,7 @@ impl Found {
         create_file(&self.out, &genesis.to_json(), 0o644)?;
         let (members, validators) = (genesis.members.len(), genesis.validators.len());
         let spare = validators - quorum(validators);
-        writeln!(
-            out,
-            "{}: {members} members and {validators} validators, of which {spare} may fail",
-            self.out.display()
-        )?;
+        writeln!(out, "{}: members {members}, validators {validators}, of which {spare} may fail", self.out.display())?;
         writeln!(out, "The ledger's id is {}", Bytes(genesis.id()))?;
         Ok(writeln!(out, "Each member should find its own keys in the file, and compare this id with the others'.")?)
     }

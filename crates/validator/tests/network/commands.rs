@@ -28,7 +28,7 @@ fn genesis_is_made_from_public_files_alone() {
     run("init --dir b --member homes --host 2001:db8::1").unwrap();
     assert!(!root.path().join("a/member.key").exists());
     assert!(
-        run("genesis --name test a/public.json b/public.json").unwrap().contains("2 validators, of which 0 may fail")
+        run("genesis --name test a/public.json b/public.json").unwrap().contains("validators 2, of which 0 may fail")
     );
 
     let genesis = folder::read_genesis(&root.path().join("genesis.json")).unwrap();

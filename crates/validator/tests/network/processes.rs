@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::future::join_all;
+use hearthgate_contracts::consortium::Call;
 use hearthgate_contracts::consortium::decisions::Minimal;
+use hearthgate_contracts::consortium::governance::{Motion, motion_id};
 use hearthgate_uplink::Uplink;
 use hearthgate_validator::devnet::{self, MEMBERS, Process};
 use hearthgate_validator::folder::{self, Settings};
@@ -118,4 +120,40 @@ async fn killing_one_then_all_then_wiping_a_disk_makes_no_fork_and_loses_nothing
         let alarming = |line: &&str| line.contains(r#""WARN""#) && line.contains(r#""peer""#) || !line.starts_with('{');
         assert_eq!(log.lines().find(alarming), None);
     }
+}
+
+#[tokio::test]
+async fn newcomer_is_let_in_by_a_motion_and_takes_a_founders_place() {
+    let (root, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let genesis = devnet::found(root.path(), jiff::Timestamp::UNIX_EPOCH + now(), 16).unwrap();
+    let start = |dir: PathBuf| Process::start(Path::new(PROGRAM), &dir).unwrap();
+    let mut founders = Vec::from(MEMBERS.map(|member| start(root.path().join(member))));
+    for founder in &founders {
+        until("the first block", || metric(&founder.dir, "height") > Some(0)).await;
+    }
+    // Another devnet gives it a folder and free ports.
+    let mut joining = devnet::found(other.path(), genesis.time, 16).unwrap().validators.remove(0);
+    joining.peer_address = joining.peer_address.replace("127.0.0.1", "localhost");
+    fs::write(other.path().join(MEMBERS[0]).join(folder::GENESIS), genesis.to_json()).unwrap();
+    let newcomer = start(other.path().join(MEMBERS[0]));
+
+    let members =
+        [0, 1, 2].map(|at| Caller::new(&genesis, keys::read(&founders[at].dir.join(folder::MEMBER_KEY)).unwrap()));
+    let uplink = Uplink::new(&genesis, members[0].key.clone(), &[]).unwrap().with_deadline(Duration::from_secs(30));
+    let send = async |member: &Caller, call: &Call| {
+        let signed = member.sign(now(), call);
+        uplink.as_key(member.key.clone()).submit(signed.id(), signed.bytes().into()).await.unwrap();
+        signed.id()
+    };
+    let next = [&genesis.validators[..3], &[joining]].concat();
+    let motion = send(&members[0], &Call::Propose(Box::new(Motion::Validators(next.clone())))).await;
+    let approval = Call::Approve(motion_id(&motion));
+    send(&members[1], &approval).await;
+    assert!(metric(&newcomer.dir, "height") <= Some(0));
+    send(&members[2], &approval).await;
+    until("the newcomer reach the handover", || metric(&newcomer.dir, "height") >= Some(15)).await;
+
+    founders.truncate(2);
+    send(&members[0], &Call::Nothing).await;
+    assert_eq!(uplink.succession().validators(), next);
 }
