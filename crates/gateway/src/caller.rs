@@ -119,10 +119,10 @@ impl Caller {
         })
     }
 
-    /// A holder of private credentials. A pseudonym never passes to someone else, so all its records are theirs.
+    /// A holder of private credentials. They get no receipt: a record holds the home's facts, such as who is in.
     pub(crate) fn visiting(name: SmolStr, holder: EntityId, auth: Arc<Object>, expires: Timestamp) -> Self {
         let scopes = [Scope::Decide, Scope::Act].into();
-        Self { name, auth, subject: Some(holder), since: Timestamp::MIN, signed: None, outside: None, expires, scopes }
+        Self { name, auth, subject: Some(holder), since: Timestamp::MAX, signed: None, outside: None, expires, scopes }
     }
 
     /// The caller, if the credential is one that an edge vouches for.

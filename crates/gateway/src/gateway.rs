@@ -105,6 +105,7 @@ impl Gateway {
     ) -> Result<Vec<Recorded<Verdict>>, Refusal> {
         loop {
             let attempt = self.attempt(credential, Scope::Decide).await?;
+            self.charge_visitor(&attempt, requests.len())?;
             let (mut entries, mut terms) = (Vec::with_capacity(requests.len()), Terms::default());
             for request in requests {
                 let request = attempt.caller.confine(attempt.snapshot.engine.visible(request))?;
@@ -136,6 +137,7 @@ impl Gateway {
     ) -> Result<Recorded<Found>, Refusal> {
         loop {
             let attempt = self.attempt(credential, Scope::Decide).await?;
+            self.charge_visitor(&attempt, 1)?;
             let Attempt { snapshot, caller, facts, .. } = &attempt;
             let request = caller.confine(Cow::Borrowed(request))?;
             let decide = |request: &Request| attempt.foresee(request, facts);

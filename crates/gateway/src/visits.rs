@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use hearthgate_credentials::{Ask, Asked, Call, Disclosed, Evidence, Fault, Presentation, Proved, Site};
+use hearthgate_credentials::{Ask, Asked, Call, Disclosed, Evidence, Fault, PSEUDONYM, Presentation, Proved, Site};
 use hearthgate_log::Body;
 use hearthgate_types::{EntityId, Problem, RecordIndex, Source};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
@@ -22,12 +22,14 @@ use self::nonces::Nonces;
 pub use self::records::{Visited, recheck};
 pub(crate) use self::trust::Trust;
 use crate::caller::new_secret;
-use crate::gateway::seal;
+use crate::gateway::{Attempt, seal};
 use crate::recorder::Terms;
 use crate::{Authority, Gateway, Home, HttpSettings, Recorded, Refusal};
 
 /// The longest that a token for a presentation lasts.
 const TOKEN_TIME: SignedDuration = SignedDuration::from_mins(15);
+/// The record keeps a request's method and path, and they are the caller's own text.
+const CALL_BYTES: usize = 256;
 
 /// What a gateway keeps for visits. It holds no thread, and no table that a stranger can add to.
 pub(crate) struct Visits {
@@ -130,7 +132,26 @@ impl Gateway {
         Ok((secret, ends))
     }
 
+    /// A stranger's questions are each a record, whatever the answer, so they draw on the pseudonym's allowance.
+    pub(crate) fn charge_visitor(&self, attempt: &Attempt, records: usize) -> Result<(), Refusal> {
+        match &attempt.caller.subject {
+            Some(holder)
+                if holder.kind == PSEUDONYM
+                    && !(0..records).all(|_| self.floods.admit(holder, || "an evaluation".into(), attempt.now)) =>
+            {
+                Err(Refusal::Forbidden("this pseudonym has asked too often".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn receive(&self, arrival: Arrival<'_>) -> Result<Arc<Presented>, Turned> {
+        if arrival.method.len() + arrival.path.len() > CALL_BYTES {
+            return Err(Refusal::TooLarge(format!(
+                "a presentation signs a method and path of {CALL_BYTES} bytes at most"
+            ))
+            .into());
+        }
         let (snapshot, now, visits) = (self.latest.fresh().await?, self.local_now(), &self.visits);
         let call = Call::new(arrival.method, arrival.path, arrival.body);
         let listed = snapshot.issuers(now.timestamp());

@@ -109,6 +109,14 @@ when { context.auth has presented.attributes.certifiedInstaller && context.auth.
 when { context.auth has presented.attributes.workOrder && context.auth.presented.attributes.workOrder }
 when { context.auth.presented.forThisSite.contains("workOrder") && context.auth.presented.forToday.contains("workOrder") };
 
+// Without this rule, a consortium could choose who works the inverter, by listing an issuer.
+@id("technician-of-the-consortium")
+@hold
+@reason("Only the consortium trusts this technician's issuer, so a person must approve")
+forbid (principal is Pseudonym, action, resource)
+when { context.auth has presented && !context.auth.presented.byConsortium.isEmpty() }
+unless { context.auth.approved };
+
 // Programs and companies.
 
 @id("aggregator-reads")

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use hearthgate_credentials::Presentation;
 use serde_json::{Value, json};
 
-use crate::support::{EVALUATION, Home, PROGRAM, Reply, Server, has, succeed};
+use crate::support::{EVALUATION, EVALUATIONS, Home, PROGRAM, Reply, Server, has, succeed};
 use crate::visitor::{Visitor, between};
 
 const BOTH: &str = "--disclose certifiedInstaller,workOrder";
@@ -107,6 +107,7 @@ fn presentation_signs_one_request_and_each_refusal_gives_its_reason() {
         .refused(401, "another method, path or body");
     send(&server, &header, "/commands?x", SERVICE).refused(401, "another method, path or body");
     send(&server, &header, "/commands", &" ".repeat(9000)).refused(413, "8 KiB");
+    send(&server, &header, &"/x".repeat(200), SERVICE).refused(413, "256 bytes");
     send(&server, "Presentation !", "/commands", SERVICE).refused(401, "malformed");
     assert_eq!(home.entries().len(), before);
 
@@ -115,7 +116,7 @@ fn presentation_signs_one_request_and_each_refusal_gives_its_reason() {
 }
 
 #[test]
-fn token_asks_only_as_its_pseudonym_and_cannot_be_prolonged() {
+fn token_asks_only_as_its_pseudonym_and_cannot_read_or_fill_the_log_or_be_prolonged() {
     let home = visited_home();
     let server = home.serve();
     let traded = send(
@@ -128,7 +129,7 @@ fn token_asks_only_as_its_pseudonym_and_cannot_be_prolonged() {
     let client = server.with(traded["token"].as_str().unwrap());
     let request = |subject: &Value| json!({ "subject": subject, "action": { "name": "read" }, "resource": { "type": "Device", "id": "inverter" } });
     assert!(client.allows(&request(&traded["subject"])));
-    client.get(&format!("/log/receipt/{}", client.record(&request(&traded["subject"])))).ok();
+    client.get(&format!("/log/receipt/{}", client.record(&request(&traded["subject"])))).refused(404, "no record");
     client.post(EVALUATION, request(&json!({ "type": "User", "id": "owner" }))).refused(403, "only as");
     client.post("/presentations/token", "").refused(401, "Presentation");
 
@@ -136,6 +137,12 @@ fn token_asks_only_as_its_pseudonym_and_cannot_be_prolonged() {
     let mut claimed = request(&traded["subject"]);
     claimed["context"] = json!({ "auth": home.entries().last().unwrap()["facts"]["auth"] });
     assert!(!server.allows(&claimed));
+
+    let before = home.entries().len();
+    client
+        .post(EVALUATIONS, json!({ "evaluations": vec![request(&traded["subject"]); 300] }))
+        .refused(403, "too often");
+    assert!(home.entries()[before..].iter().all(|entry| entry["kind"] == "flood"));
 }
 
 #[test]

@@ -4,9 +4,8 @@ use hearthgate_contracts::Change;
 use hearthgate_contracts::consortium::governance::Motion;
 use hearthgate_contracts::devices::NewDevice;
 use hearthgate_credentials::{Call, Cast, Wallet};
-use hearthgate_gateway::{Arrival, Credential, starter};
-use hearthgate_policy::RuleFiles;
-use hearthgate_types::{DeviceKind, Intent, Order, Source};
+use hearthgate_gateway::{Approver, Arrival, Command, Credential, Delivery, Refusal, Ruling};
+use hearthgate_types::{DeviceKind, Intent, Order};
 
 use crate::World;
 
@@ -33,41 +32,39 @@ async fn present(world: &World, wallet: &Wallet) -> Credential {
     Credential::Presented(world.gateway.present(arrival).await.unwrap())
 }
 
-async fn may_service(world: &World, visitor: &Credential) -> bool {
-    let intent = Intent { device: "inverter".into(), order: Order::SetMode("service".into()) };
-    world.gateway.may(&world.gateway.snapshot().await.unwrap(), visitor, &intent)
+async fn service(world: &World, visitor: &Credential) -> Result<Ruling, Refusal> {
+    let intents = [Intent { device: "inverter".into(), order: Order::SetMode("service".into()) }];
+    let command = Command { intents: &intents, delivery: &|| Delivery::Order(intents[0].clone()), observed: false };
+    world.gateway.command(visitor, &command).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn listed_issuer_counts_while_the_replica_is_fresh_and_until_it_is_struck_off() {
     let (world, _, wallet) = visited().await;
     let visitor = present(&world, &wallet).await;
-    assert!(may_service(&world, &visitor).await);
+    assert!(service(&world, &visitor).await.is_ok());
 
     world.wait(3600);
-    assert!(!may_service(&world, &visitor).await && world.gateway.ask().await.unwrap().issuers.is_empty());
+    assert!(service(&world, &visitor).await.is_err() && world.gateway.ask().await.unwrap().issuers.is_empty());
     world.sync().await;
-    assert!(may_service(&world, &visitor).await);
+    assert!(service(&world, &visitor).await.is_ok());
 
     world.consortium.pass(Motion::Distrust("utility".into())).unwrap();
     world.sync().await;
-    assert!(!may_service(&world, &visitor).await);
+    assert!(service(&world, &visitor).await.is_err());
     assert!(world.consortium.pass(Motion::Distrust("utility".into())).unwrap_err().contains("not listed"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn home_can_keep_the_choice_of_issuers_to_itself() {
+async fn consortium_alone_lets_nobody_into_a_starter_home() {
     let (mut world, cast, wallet) = visited().await;
-    let [schema, policies, ..] = starter::FILES.map(|(name, text)| Source::new(name, text));
-    let own = "forbid (principal is Pseudonym, action, resource)
-               unless { context.auth has presented && context.auth.presented.byConsortium.isEmpty() };";
-    let rules = RuleFiles { schema: Some(schema), policies: vec![policies, Source::new("own.cedar", own)] };
-    world.home.commit("test", Change::ApplyRules(rules)).unwrap();
     let visitor = present(&world, &wallet).await;
     for listing in cast.listings() {
-        assert!(!may_service(&world, &visitor).await);
+        let Ok(Ruling::Held { hold, .. }) = service(&world, &visitor).await else { panic!("not held") };
+        let approved = world.gateway.approve(&Approver::Operator("test".into()), &hold).await;
+        assert!(matches!(approved, Ok(Ruling::Allowed(_))));
         world.home.commit("test", Change::TrustIssuer(listing.into())).unwrap();
     }
     world.wait(3600);
-    assert!(may_service(&world, &visitor).await);
+    assert!(matches!(service(&world, &visitor).await, Ok(Ruling::Allowed(_))));
 }
