@@ -197,6 +197,19 @@ fn operator_steers_only_its_own_homes_and_only_while_it_stands() {
 }
 
 #[test]
+fn fraction_does_not_slip_past_a_forbid_for_the_household() {
+    let (mut ledger, mut rules) = (Ledger::new(), governance::starter());
+    let cap = r#"forbid (principal, action == Action::"setPower", resource) when { context.powerW > 7400 };"#;
+    rules.policies = vec![Source::new("cap.cedar", cap)];
+    ledger.pass(Motion::Rules(rules));
+    ledger.enrol("a", Role::Gateway, "home");
+    let Call::FullEvaluateRequest(mut ask) = charge(None, 7400) else { panic!() };
+    assert_eq!(ledger.call("home", Call::FullEvaluateRequest(ask.clone())), "allowed");
+    ask.context.insert("powerW".into(), hearthgate_types::Json::Float(7400.5));
+    assert!(ledger.call("home", Call::FullEvaluateRequest(ask)).contains("forbids it"));
+}
+
+#[test]
 fn only_the_member_in_whose_care_a_limit_is_changes_it_alone() {
     let (mut ledger, limit) = (Ledger::new(), |watts| Setting::Limit("north".into(), Some(Watts(watts))));
     assert!(ledger.call("a", Call::Set(limit(1))).contains("not in the care of a"));

@@ -187,14 +187,10 @@ impl Dispatcher {
     }
 
     /// Ends a command that needs no sending.
-    pub(crate) async fn pass_over(&self, ruling: Ruling, why: &str) -> Ending {
-        match ruling {
-            Ruling::Allowed(allowed) => {
-                self.gateway.command_needless(&allowed, why);
-                Ending::Done { record: allowed.index(), state: None }
-            }
-            other => self.follow(other, Err(String::new())).await,
-        }
+    pub(crate) async fn pass_over(&self, ruling: Ruling, why: &str) -> Result<Ending, Refusal> {
+        let Ruling::Allowed(allowed) = ruling else { return Ok(self.follow(ruling, Err(String::new())).await) };
+        self.gateway.command_needless(&allowed, why).await?;
+        Ok(Ending::Done { record: allowed.index(), state: None })
     }
 
     async fn follow(&self, ruling: Ruling, route: Result<Route<'_>, String>) -> Ending {

@@ -6,7 +6,7 @@ use hearthgate_contracts::Change;
 use hearthgate_contracts::consortium::orders::{Conduct, Report, Task};
 use hearthgate_contracts::membership::Cap;
 use hearthgate_gateway::{Approver, Command, Credential, Delivery, Progress, Refusal, Run};
-use hearthgate_types::{DeviceId, Intent, Order, Watts};
+use hearthgate_types::{DeviceId, Intent, Order, RecordIndex, Watts};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 
@@ -91,19 +91,24 @@ impl Dispatcher {
                 .report_task(Report { order, device, conduct: conduct.clone(), measured, lifted: false })
                 .await?;
         } else if run.task != task {
-            (run.evidenced, run.task) = (self.gateway.keep_evidence(&task).await?, task);
+            // A member that the home has given no access must not be able to fill its disk with proofs.
+            let unasked = run.record.is_none() && matches!(conduct, Conduct::Refused(_));
+            (run.evidenced, run.task) = (!unasked && self.gateway.keep_evidence(&task).await?, task);
             self.gateway.save_run(&run).await?;
         }
         Ok(measuring)
     }
 
     async fn start(&self, task: Task) -> Result<Run, String> {
+        // While the consortium is down, the order waits instead of leaving a refusal in the log every few seconds.
+        self.gateway.refresh_replica().await?;
         let (intent, sent) = (task.intent(), task.sent.clone());
         let (last, rating) = self.gateway.last_power(&intent.device).await?;
         let caps = self.gateway.caps().await;
         // Under another limit, the device's last setting is that limit and not what the household wants.
         let inherited = caps.iter().filter(|cap| cap.device == intent.device).find_map(|cap| cap.restore);
-        let before = inherited.or(last.map(|(watts, _)| watts)).or(rating);
+        let wished = last.map(|(watts, ordered)| inherited.filter(|_| ordered).unwrap_or(watts));
+        let before = wished.or(inherited).or(rating);
         let drawn = self.power(&intent.device).await;
         let mut run = Run { before, drawn, ..Run::new(task, Progress::Started, self.now()) };
         self.gateway.save_run(&run).await?;
@@ -114,7 +119,7 @@ impl Dispatcher {
             self.end(&mut run, Conduct::Refused(format!("the home has given {} no access", sent.id.member))).await?;
             return Ok(run);
         };
-        let within = |limit| last.is_some_and(|(watts, _)| watts <= limit) && drawn.is_none_or(|watts| watts <= limit);
+        let within = |limit| wished.is_some_and(|watts| watts <= limit) && drawn.is_none_or(|watts| watts <= limit);
         let ending = match intent.order {
             Order::SetPower(limit) if sent.until.is_some() && within(limit) => {
                 self.leave_as_set(&credential, &intent).await
@@ -129,7 +134,7 @@ impl Dispatcher {
                 (run.progress, run.record) = (Progress::Held, Some(record));
                 return self.gateway.save_run(&run).await.map(|()| run);
             }
-            Ok(Ending::Refused { record: Some(record), reason }) if self.gateway.went_unanswered(record).await? => {
+            Ok(Ending::Refused { record, reason }) if self.is_worth_retrying(record).await? => {
                 return self.gateway.forget_run(&run).await.and(Err(reason));
             }
             Ok(Ending::Refused { record, reason }) => (record, Conduct::Refused(format!("{reason:.300}"))),
@@ -144,7 +149,7 @@ impl Dispatcher {
         let delivery = || Delivery::Order(intent.clone());
         let command = Command { intents: std::slice::from_ref(intent), delivery: &delivery, observed: false };
         let ruling = self.gateway.command(credential, &command).await?;
-        Ok(self.pass_over(ruling, "the device is set below this limit already").await)
+        self.pass_over(ruling, "the device is set below this limit already").await
     }
 
     async fn look_at_hold(&self, run: &mut Run) -> Result<(), String> {
@@ -185,15 +190,15 @@ impl Dispatcher {
         let Cap { order, by, device, .. } = cap;
         let others = all.iter().filter(|other| other.device == *device && self.now() < other.until);
         let wanted = cap.restore.map(|restore| others.map(|other| other.watts).fold(restore, Watts::min));
-        let untouched = self.gateway.last_power(device).await?.0.is_some_and(|(_, ordered)| ordered);
-        if let Some(watts) = wanted.filter(|&watts| untouched && watts > cap.watts)
+        let ordered = self.gateway.last_power(device).await?.0.filter(|&(_, ordered)| ordered);
+        if let Some(watts) = wanted.filter(|&watts| ordered.is_some_and(|(last, _)| watts > last))
             && let Some(credential) = self.gateway.order_credential(order, by, None, Timestamp::MAX).await
         {
             self.gateway.refresh_replica().await?;
             let intent = Intent { device: device.clone(), order: Order::SetPower(watts) };
             let ending = self.order(&credential, &intent).await.map_err(|refusal| refusal.to_string())?;
             match ending {
-                Ending::Refused { record: Some(record), reason } if self.gateway.went_unanswered(record).await? => {
+                Ending::Refused { record, reason } if self.is_worth_retrying(record).await? => {
                     return Err(reason);
                 }
                 Ending::Refused { reason, .. } | Ending::Failed { reason, .. } => {
@@ -202,11 +207,22 @@ impl Dispatcher {
                 _ => {}
             }
         }
-        if cap.lifted {
+        // The consortium may have dropped the order while the home was away.
+        if cap.lifted
+            && self.gateway.tasks().await?.iter().any(|(task, _)| (&task.sent.id, &task.target.1) == (order, device))
+        {
             let (order, device, conduct) = (order.clone(), device.clone(), Conduct::CarriedOut);
             self.gateway.report_task(Report { order, device, conduct, measured: None, lifted: true }).await?;
         }
         self.commit(Change::Uncap(order.member.clone(), device.clone()))
+    }
+
+    /// A refusal that was only counted does not say why, so it may be one that the consortium left unanswered.
+    async fn is_worth_retrying(&self, refusal: Option<RecordIndex>) -> Result<bool, String> {
+        match refusal {
+            Some(record) => self.gateway.went_unanswered(record).await,
+            None => Ok(true),
+        }
     }
 
     async fn power(&self, device: &DeviceId) -> Option<Watts> {

@@ -62,9 +62,13 @@ impl Gateway {
         self.note(command.index(), Event::Sent, id, about(command));
     }
 
-    /// Notes that an allowed command was not sent, and why there was no need.
-    pub fn command_needless(&self, command: &Recorded<Allowed>, cause: &str) {
-        self.note(command.index(), Event::Needless, cause, about(command));
+    /// Records that an allowed command was not sent, and why there was no need. It waits for the disk,
+    /// because the next order must not take that command for the device's setting.
+    pub async fn command_needless(&self, command: &Recorded<Allowed>, cause: &str) -> Result<(), Refusal> {
+        let report =
+            Report { record: command.index(), event: Event::Needless, detail: cause.into(), about: about(command) };
+        self.recorder.record(Terms::default(), vec![(seal(Body::Report(report), self.clock.now())?, ())]).await?;
+        Ok(())
     }
 
     /// Notes that an allowed command did not reach its back end.

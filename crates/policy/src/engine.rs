@@ -58,6 +58,11 @@ impl Engine {
         self.strictest(request, facts).map(|(verdict, _)| verdict)
     }
 
+    /// As [`Engine::try_decide`], for a subject that needs no permit.
+    pub fn unless_forbidden(&self, request: &Request, facts: &Facts) -> Result<Verdict, String> {
+        self.strictest_with(&Ok(SmolStr::default()), request, facts).map(|(verdict, _)| verdict)
+    }
+
     /// The request without what no rule can see, so that it stays out of the log: reserved
     /// context keys, and with a schema, every context key and property that it does not declare.
     pub fn visible<'a>(&self, request: &'a Request) -> Cow<'a, Request> {
@@ -87,6 +92,15 @@ impl Engine {
     /// A fraction where the schema wants a whole number is tried rounded down and up, and the
     /// strictest verdict counts. So 7400.5 W passes neither `<= 7400` nor `>= 7401`.
     pub(crate) fn strictest(&self, request: &Request, facts: &Facts) -> Result<(Verdict, Question<'_>), String> {
+        self.strictest_with(&self.passes.admit(request, facts), request, facts)
+    }
+
+    fn strictest_with(
+        &self,
+        pass: &Result<SmolStr, Option<SmolStr>>,
+        request: &Request,
+        facts: &Facts,
+    ) -> Result<(Verdict, Question<'_>), String> {
         let mut converter = Converter::default();
         let question = Question::new(self, request, facts, &mut converter)?;
         if converter.rounded > ROUNDED_VALUES {
@@ -94,11 +108,10 @@ impl Engine {
                 "more than {ROUNDED_VALUES} values have fractions where the schema wants whole numbers"
             ));
         }
-        let pass = self.passes.admit(request, facts);
-        let mut strictest = (combine(&question, &pass), question);
+        let mut strictest = (combine(&question, pass), question);
         for round_up in 1..1 << converter.rounded {
             let question = Question::new(self, request, facts, &mut Converter { round_up, rounded: 0 })?;
-            let verdict = combine(&question, &pass);
+            let verdict = combine(&question, pass);
             if verdict.outcome > strictest.0.outcome {
                 strictest = (verdict, question);
             }

@@ -144,8 +144,9 @@ pub fn place(home: &str) -> String {
     format!("home/{home}/anchor")
 }
 
-/// Begins a log, unless it is the one that the gateway had. A new log does not clear a gateway's name.
-pub(super) fn start(work: &mut Work<'_>, home: &str, log: &str) -> Result<(), Rejection> {
+/// Begins a log, unless it is the one that the gateway had. A new log does not clear a gateway's name, and
+/// needs a new certificate: otherwise a gateway could drop a log in which it had signed two histories.
+pub(super) fn start(work: &mut Work<'_>, home: &str, log: &str, recertified: bool) -> Result<(), Rejection> {
     let (time, (drawn, last, all, finding)) = (work.time, Default::default());
     let (log, root, from, next_from) = (format!("{log:.300}"), Bytes([0; 32]), time, time);
     let mut new =
@@ -154,6 +155,9 @@ pub(super) fn start(work: &mut Work<'_>, home: &str, log: &str) -> Result<(), Re
     if let Some(mut old) = anchor(work, home)? {
         if old.log == new.log {
             return Ok(());
+        }
+        if old.size > 0 && !recertified {
+            return Err(refuse(home, "it has joined with this certificate before; ask its member for a new one"));
         }
         close_audit(&mut old, &terms::current(work)?.parameters);
         new = Anchor { all: old.all, trust: old.trust, retrainings: old.retrainings, finding: old.finding, ..new };
@@ -247,7 +251,12 @@ fn examine(
     if anchor.from.duration_since(time) > SKEW || time.duration_since(anchor.time) > SKEW {
         return fault("its time is not between the checkpoints before and after it");
     }
-    let Some(judge) = judges.revision(state, revision)? else { return fault("it names terms that are not kept") };
+    let Some(judge) = judges.revision(state, revision)? else {
+        // The gateway is not to blame if the terms changed a thousand times while it was away.
+        let dropped =
+            terms::oldest(state)?.is_some_and(|it| revision < it.revision && time.duration_since(it.since) <= SKEW);
+        return if dropped { Ok(None) } else { fault("it names terms that were not in force") };
+    };
     let age = SignedDuration::from_secs(judge.terms.parameters.max_age_seconds.into());
     let stale = terms::replaced(state, revision)?.is_some_and(|end| time.duration_since(end) > age);
     if stale || judge.terms.since.duration_since(time) > SKEW {

@@ -5,6 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hearthgate_policy::Engine;
 use hearthgate_types::{Bytes, DeviceId, EntityId, Facts, Json, Object, Party, Request, Watts};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -133,9 +134,10 @@ impl Judge {
         let mut context = ask.context.clone();
         context.insert(SHARED.into(), Json::Object(self.shared(time)));
         let request = Request { subject, action: ask.action.as_str().into(), resource, context };
-        Ok(match self.engine.try_decide(&request, &Facts { home: Arc::new(ask.facts.clone()), ..Facts::default() }) {
-            Ok(verdict) if verdict.allowed() || (ask.by.is_none() && verdict.rules.is_empty()) => None,
-            Ok(verdict) => Some(verdict.reason.unwrap_or_default()),
+        let facts = Facts { home: Arc::new(ask.facts.clone()), ..Facts::default() };
+        let decide = if ask.by.is_some() { Engine::try_decide } else { Engine::unless_forbidden };
+        Ok(match decide(&self.engine, &request, &facts) {
+            Ok(verdict) => (!verdict.allowed()).then(|| verdict.reason.unwrap_or_default()),
             Err(misfit) => Some(format_smolstr!("{misfit:.200}")),
         })
     }

@@ -55,11 +55,12 @@ pub(super) fn require(state: &dyn State, home: &str) -> Result<Claims, Rejection
 }
 
 pub(super) fn register(work: &mut Work<'_>, claims: &Claims, log: Option<&str>) -> Result<(), Rejection> {
-    let moved = |old: &Registered| (&old.claims.limit, old.claims.key) != (&claims.limit, claims.key);
-    if let Some(old) = gateway(work, &claims.name)?.filter(moved) {
-        withdraw(work, &old.claims)?;
+    let old = gateway(work, &claims.name)?.map(|old| old.claims);
+    if let Some(old) = old.as_ref().filter(|old| old.limit != claims.limit) {
+        devices(work, &old.name)?.keys().try_for_each(|device| limits::give_back(work, old, device))?;
     }
-    anchors::start(work, &claims.name, log.ok_or_else(|| refuse(&claims.name, "a gateway must name its log"))?)
+    let log = log.ok_or_else(|| refuse(&claims.name, "a gateway must name its log"))?;
+    anchors::start(work, &claims.name, log, old.is_none_or(|old| old.issued < claims.issued))
 }
 
 pub(super) fn share(work: &mut Work<'_>, home: &str, shared: &BTreeMap<DeviceId, Device>) -> Result<String, Rejection> {

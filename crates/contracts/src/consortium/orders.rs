@@ -3,7 +3,7 @@
 //! Each device gets a [`Task`] in its home's part of the state. A proof of that one key is the evidence:
 //! it holds the order, the verdict, what the home did and the power that it measured, and names no other home.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use hearthgate_types::{Bytes, DeviceId, Intent, Json, Order, Watts};
@@ -24,6 +24,8 @@ pub const TARGETS: usize = 5000;
 const KEPT: SignedDuration = SignedDuration::from_hours(30 * 24);
 const KEPT_ORDERS: usize = 1000;
 const KEPT_TASKS: usize = 50_000;
+/// A gateway's replica holds its tasks, so no member may have more than these in one home.
+const KEPT_IN_HOME: usize = 1000;
 /// An order waits to be carried out, and a limit then lasts, at most this long.
 const LONGEST: SignedDuration = SignedDuration::from_hours(7 * 24);
 const REASON_BYTES: usize = 300;
@@ -154,7 +156,7 @@ pub fn tasks_prefix(home: &str, id: &OrderId) -> String {
     format!("home/{home}/order/{id}/")
 }
 
-/// A member's orders, oldest first, each with how many tasks it has.
+/// A member's orders, oldest first, each with how many devices it named.
 pub fn sent(state: &dyn State, member: &str) -> Result<Vec<(Sent, usize)>, StateError> {
     let mut all: Vec<(Sent, usize)> = list(state, &sent_prefix(member))?.into_iter().map(|(_, it)| it).collect();
     all.sort_by_key(|(sent, _)| sent.time);
@@ -208,7 +210,7 @@ pub(super) fn send(work: &mut Work<'_>, signer: &Signer, new: &NewOrder) -> Resu
     if work.get(&addressees_key(&id))?.is_some() {
         return Err(refuse(name, "an order of this name has been sent already"));
     }
-    make_room(work, &id.member, targets.len())?;
+    make_room(work, &id.member, targets)?;
     let (by, hash, time) = (signer.name.clone(), Bytes(work.id), work.time);
     let sent = Sent { id, by, hash, order: order.clone(), until: *until, time, expires: *expires };
     let mut to = Addressees::default();
@@ -223,7 +225,7 @@ pub(super) fn send(work: &mut Work<'_>, signer: &Signer, new: &NewOrder) -> Resu
         to.tasks.push(target.clone());
     }
     work.put(addressees_key(&sent.id), &to)?;
-    work.put(format!("{}{name}", sent_prefix(&sent.id.member)), &(&sent, to.tasks.len()))?;
+    work.put(format!("{}{name}", sent_prefix(&sent.id.member)), &(&sent, targets.len()))?;
     Ok(format!("send the order {name} to {} of {} devices", to.tasks.len(), targets.len()))
 }
 
@@ -270,6 +272,9 @@ fn check(new: &NewOrder, now: Timestamp) -> Result<(), Rejection> {
     let value = new.order.context().into_values().next();
     match (&new.order, new.until) {
         _ if new.targets.is_empty() || new.targets.len() > TARGETS => fault("an order takes 1 to 5000 devices"),
+        _ if new.targets.iter().any(|Target(home, device)| home.len() > 64 || device.0.len() > 200) => {
+            fault("a home's name takes at most 64 bytes, and a device's 200")
+        }
         _ if !within(new.expires) => fault("it must expire in the next seven days"),
         (Order::Read | Order::Administer | Order::SetColor, _) => fault("this action cannot be ordered"),
         (Order::SetPower(watts), Some(until)) if watts.0 < 0 || until < new.expires || !within(until) => {
@@ -283,24 +288,34 @@ fn check(new: &NewOrder, now: Timestamp) -> Result<(), Rejection> {
 }
 
 /// Drops a member's oldest orders that are over.
-fn make_room(work: &mut Work<'_>, member: &str, wanted: usize) -> Result<(), Rejection> {
-    let all = sent(work, member)?;
-    let (mut orders, mut tasks) = (all.len() + 1, all.iter().map(|(_, tasks)| tasks).sum::<usize>() + wanted);
-    let (now, crowded) = (work.time, |orders, tasks| orders > KEPT_ORDERS || tasks > KEPT_TASKS);
+fn make_room(work: &mut Work<'_>, member: &str, targets: &BTreeSet<Target>) -> Result<(), Rejection> {
+    let (all, mut in_homes) = (sent(work, member)?, BTreeMap::new());
+    for Target(home, _) in targets {
+        if !in_homes.contains_key(home) {
+            in_homes.insert(home, work.scan(&format!("home/{home}/order/{member}/"))?.len());
+        }
+        in_homes.entry(home).and_modify(|tasks| *tasks += 1);
+    }
+    let (mut orders, mut tasks) = (all.len() + 1, all.iter().map(|(_, tasks)| tasks).sum::<usize>() + targets.len());
+    let crowded = |orders, tasks, in_homes: &BTreeMap<_, usize>| {
+        orders > KEPT_ORDERS || tasks > KEPT_TASKS || in_homes.values().any(|&tasks| tasks > KEPT_IN_HOME)
+    };
+    let now = work.time;
     for (old, count) in all.iter().filter(|(old, _)| old.until.unwrap_or(old.expires) <= now) {
-        if !crowded(orders, tasks) && now.duration_since(old.time) < KEPT {
+        if !crowded(orders, tasks, &in_homes) && now.duration_since(old.time) < KEPT {
             break;
         }
         for target in addressees(work, &old.id)?.unwrap_or_default().tasks {
+            in_homes.get_mut(&target.0).into_iter().for_each(|tasks| *tasks -= 1);
             work.remove(task_key(&old.id, &target));
         }
         work.remove(addressees_key(&old.id));
         work.remove(format!("{}{}", sent_prefix(member), old.id.name));
         (orders, tasks) = (orders - 1, tasks - count);
     }
-    if crowded(orders, tasks) {
-        let cause = format_args!("a member has at most {KEPT_ORDERS} orders to {KEPT_TASKS} devices running at once");
-        return Err(refuse(member, cause));
+    if crowded(orders, tasks, &in_homes) {
+        let most = format_args!("{KEPT_ORDERS} orders to {KEPT_TASKS} devices, {KEPT_IN_HOME} of them in one home");
+        return Err(refuse(member, format_args!("a member has at most {most}, running at once")));
     }
     Ok(())
 }

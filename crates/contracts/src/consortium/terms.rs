@@ -200,6 +200,12 @@ pub(super) fn replaced(state: &dyn State, revision: u64) -> Result<Option<Timest
     Ok(read::<Terms>(state, &place(revision + 1))?.map(|next| next.since))
 }
 
+/// The oldest revision that is kept, once any has been dropped.
+pub(super) fn oldest(state: &dyn State) -> Result<Option<Terms>, StateError> {
+    let dropped = current(state)?.revision.checked_sub(REVISIONS_KEPT);
+    dropped.map_or(Ok(None), |dropped| read(state, &place(dropped + 1)))
+}
+
 pub(super) fn start(work: &mut Work<'_>) -> Result<(), StateError> {
     let (resources, limits, parameters) = Default::default();
     let terms =

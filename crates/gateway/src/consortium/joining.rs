@@ -49,7 +49,13 @@ impl Home {
             return Err(fault("the certificate is not for this home's key").hint(hint).into());
         }
         let mut membership = match membership::get(&self.reader().state()?)? {
-            Some(old) if (&old.genesis, &old.name) == (&genesis, &claims.name) => old,
+            Some(old) if (&old.genesis, &old.name) == (&genesis, &claims.name) => {
+                // An audit judges by the certificate in force, so records go out under the one that they were made on.
+                // That fails if it has ended, which is one reason to renew.
+                let gateway = Gateway::start(self)?;
+                let _ = async { gateway.refresh_replica().await.and(gateway.settle(true).await) }.await;
+                old
+            }
             Some(old) => {
                 let cause = format!("this home is {} in the consortium {} already", old.name, old.genesis.name);
                 return Err(fault(&cause).hint("run `hearthgate consortium leave` first").into());

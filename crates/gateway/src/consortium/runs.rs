@@ -127,8 +127,10 @@ impl Gateway {
     }
 
     /// The home's tasks as the consortium has them, oldest first, each with the home's run.
+    /// A home that is revoked has none.
     pub async fn tasks(&self) -> Result<Vec<(Task, Option<Run>)>, String> {
-        let Some(replica) = self.seat().await.and_then(|seat| seat.peer.replica()) else { return Ok(Vec::new()) };
+        let replica = self.seat().await.and_then(|seat| seat.peer.replica());
+        let Some(replica) = replica.filter(|it| it.gateway.stands(self.clock.now())) else { return Ok(Vec::new()) };
         self.in_home(move |home| {
             let mut tasks = replica.tasks()?;
             tasks.sort_by_key(|task| task.sent.time);
@@ -197,17 +199,20 @@ impl Gateway {
         .await
     }
 
-    /// The power that a device was last allowed to be set to, whether an order did that, and the device's rating.
+    /// The power that a device was last set to, whether an order did that, and the device's rating.
     pub async fn last_power(&self, device: &DeviceId) -> Result<(Option<(Watts, bool)>, Option<Watts>), String> {
         let rating = self.seat().await.and_then(|seat| seat.devices.get(device)?.rating);
         let filter = Filter { about: vec![device.entity()], ..Filter::default() };
         self.in_home(move |home| {
-            let (mut last, mut left) = (None, RECORDS_SEARCHED);
-            each_body(home, &Scan { filter, first: 0, newest_first: true }, |_, _, body| {
-                if let Body::Decision(Decision { decision: true, request, caller, .. }) = body
-                    && let Some(watts) = request.context.get("powerW").and_then(Json::as_f64)
-                {
-                    last = Some((Watts(watts as i64), caller.starts_with("order:")));
+            let (mut last, mut left, mut unsent) = (None, RECORDS_SEARCHED, Vec::new());
+            each_body(home, &Scan { filter, first: 0, newest_first: true }, |index, _, body| {
+                match body {
+                    Body::Report(it) if matches!(it.event, Event::Needless | Event::Failed) => unsent.push(it.record),
+                    Body::Decision(Decision { decision: true, request, caller, .. }) if !unsent.contains(&index) => {
+                        let watts = request.context.get("powerW").and_then(Json::as_f64);
+                        last = watts.map(|watts| (Watts(watts as i64), caller.starts_with("order:")));
+                    }
+                    _ => {}
                 }
                 left -= 1;
                 last.is_none() && left > 0

@@ -5,7 +5,7 @@ use hearthgate_chain::Key;
 use hearthgate_contracts::consortium::anchors::{Accusation, Opening, Record, Submission};
 use hearthgate_contracts::consortium::decisions::Ask;
 use hearthgate_contracts::consortium::homes::Device;
-use hearthgate_contracts::consortium::signers::Registration;
+use hearthgate_contracts::consortium::signers::{Certificate, Registration};
 use hearthgate_contracts::consortium::{Call, terms};
 use hearthgate_log::{Frontier, Hash, LogKey, leaf_hash, prove_consistency, prove_inclusion};
 use hearthgate_types::Bytes;
@@ -18,6 +18,7 @@ struct Cheat {
     clock: Clock,
     key: SigningKey,
     log: LogKey,
+    certificate: Certificate,
     records: Vec<String>,
     leaves: Vec<Hash>,
 }
@@ -33,7 +34,8 @@ impl Cheat {
         consortium.pass(Motion::Parameters(parameters)).unwrap();
         let papers = consortium.certify(Role::Gateway, HOME, Key(key.verifying_key().to_bytes()), None).unwrap();
         let log = LogKey::new("log", key.as_bytes()).unwrap();
-        let cheat = Self { consortium, clock, key, log, records: Vec::new(), leaves: Vec::new() };
+        let certificate = papers.certificate.clone();
+        let cheat = Self { consortium, clock, key, log, certificate, records: Vec::new(), leaves: Vec::new() };
         let log = Some(cheat.log.public().to_string());
         cheat.call(Call::Register(Box::new(Registration { certificate: papers.certificate, log }))).unwrap();
         let charger = Device { kind: DeviceKind::Charger, rating: Some(Watts(11_000)) };
@@ -167,6 +169,11 @@ fn forged_replayed_and_forked_checkpoints_are_refused() {
     let second = cheat.checkpoint();
     cheat.append(&cheat.record(4200));
     assert!(cheat.call(Call::SubmitPrediction(cheat.checkpoint())).unwrap_err().contains("does not extend"));
+
+    let certificate = cheat.certificate.clone();
+    let log = Some(LogKey::new("another", &[9; 32]).unwrap().public().to_string());
+    let escape = cheat.call(Call::Register(Box::new(Registration { certificate, log })));
+    assert!(escape.unwrap_err().contains("ask its member for a new one"));
 
     let accuse = |a: &Submission, b: &Submission| {
         let checkpoints = [a.checkpoint.clone(), b.checkpoint.clone()];

@@ -104,6 +104,10 @@ async fn limit_never_raises_power_and_its_end_undoes_nothing_of_the_household_s(
     site.live(0).await;
     assert_eq!(site.watts(), Some(2000.0));
     site.live(3600).await;
+    site.send("again", "charger", 4200, Some(1)).unwrap();
+    site.live(0).await;
+    assert_eq!(site.watts(), Some(2000.0));
+    site.live(3600).await;
     assert_eq!(site.watts(), Some(2000.0));
 
     site.set(9000).await;
@@ -183,4 +187,16 @@ async fn held_order_runs_if_it_is_approved_before_it_expires() {
     site.live(15).await;
     assert_eq!((&*site.status("approved"), site.watts()), ("carried out", Some(5000.0)));
     assert_eq!(site.world.gateway.caps().await.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn limit_that_was_lifted_offline_ends_though_the_consortium_has_dropped_its_order() {
+    let site = Site::new().await;
+    site.send("old", "charger", 4200, Some(2)).unwrap();
+    site.live(0).await;
+    site.world.gateway.commit(Change::Lift("charger".into())).unwrap();
+    site.world.wait(31 * 24 * 3600);
+    site.send("new", "heating", 5000, None).unwrap();
+    site.live(0).await;
+    assert_eq!((site.watts(), site.world.gateway.caps().await), (Some(11_000.0), vec![]));
 }

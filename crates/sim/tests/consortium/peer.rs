@@ -214,3 +214,26 @@ async fn home_that_leaves_or_is_revoked_lets_no_outsider_in() {
     assert_eq!(world.give("utility", "charger", Order::Read).await, "no rule permits it");
     assert!(world.gateway.consortium_status().await.unwrap().is_none());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn shared_hold_refuses_the_household_too() {
+    let world = World::new().await;
+    world.share_rules(&format!("@hold {CHARGING_CAP}"));
+    assert_eq!(world.charge_later(9001).await, "Too much for the street");
+    assert_eq!(world.charge_later(9000).await, "allowed");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn renewal_for_another_limit_costs_no_trust() {
+    let mut world = World::routine().await;
+    world.set_parameters(Parameters { audit_share: 1.0, ..Parameters::default() });
+    world.consortium.pass(Motion::Set(Setting::Limit("south".into(), Some(Watts(8000))))).unwrap();
+    world.charge_later(7000).await;
+    assert_eq!(world.route().0, Route::Fast);
+    let key = world.home.consortium_key().unwrap();
+    let papers = world.consortium.certify(Role::Gateway, HOME, key, Some("south")).unwrap();
+    world.home.join("test", papers, [].into(), [].into()).await.unwrap();
+    assert!(world.charge_later(8500).await.contains("south leaves 8000 W"));
+    world.gateway.settle(true).await.unwrap();
+    assert_eq!((world.anchor(HOME).size, world.anchor(HOME).finding), (402, None));
+}
