@@ -1,5 +1,6 @@
 //! Proposes, verifies and applies blocks. Each is executed once: the result waits as a candidate until it is final.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -145,9 +146,15 @@ impl Node {
         let start_ms = self.now_ms();
         let time_ms = start_ms.max(parent.header.time_ms + 1);
         let mut draft = Draft::new(&self.0.contracts, parent, time_ms, self.0.host.random());
-        let (mut taken, mut room) = (Vec::new(), MAX_BODY_BYTES);
+        let (mut taken, mut room, mut deferred) = (Vec::new(), MAX_BODY_BYTES, HashSet::new());
         for transaction in waiting {
-            let Some(left) = room.checked_sub(transaction.bytes().len()) else { break };
+            // A signer's later transactions wait with one that does not fit, so that they keep their order.
+            let fits =
+                room.checked_sub(transaction.bytes().len()).filter(|_| !deferred.contains(&transaction.signer()));
+            let Some(left) = fits else {
+                deferred.insert(transaction.signer());
+                continue;
+            };
             if draft.run(transaction).is_ok() {
                 taken.push(transaction.bytes());
                 room = left;

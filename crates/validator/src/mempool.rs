@@ -1,6 +1,5 @@
 //! Transactions that wait for a block, bounded in all, by member and by signer.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +15,8 @@ use crate::saving::Record;
 const MAX_BYTES: usize = 16 << 20;
 /// A member that floods leaves three quarters to the others.
 const MAX_MEMBER_BYTES: usize = MAX_BYTES / 4;
+/// One home cannot take its member's share, nor much more than half a block.
+const MAX_SIGNER_BYTES: usize = MAX_MEMBER_BYTES / 8;
 /// More would fall out of the signer's replay window before they ran.
 const MAX_PER_SIGNER: usize = 64;
 /// What a small transaction is charged, for the memory around its bytes.
@@ -65,7 +66,8 @@ pub(crate) struct Mempool {
     stamps: HashMap<Hash, i64>,
     bytes: usize,
     member_bytes: HashMap<SmolStr, usize>,
-    signer_counts: HashMap<Key, usize>,
+    /// Each signer's transactions and bytes.
+    signers: HashMap<Key, (usize, usize)>,
 }
 
 impl Mempool {
@@ -88,8 +90,9 @@ impl Mempool {
     /// Adds a transaction that is not here yet.
     pub(crate) fn insert(&mut self, pending: Pending) -> Result<(), Rejection> {
         let (transaction, charge) = (&pending.transaction, pending.charge());
-        if self.signer_counts.get(&transaction.signer()).is_some_and(|count| *count >= MAX_PER_SIGNER) {
-            return Err(Rejection::Busy("this signer has 64 transactions waiting"));
+        let (count, bytes) = self.signers.get(&transaction.signer()).copied().unwrap_or_default();
+        if count >= MAX_PER_SIGNER || bytes + charge > MAX_SIGNER_BYTES {
+            return Err(Rejection::Busy("this signer's share of the mempool is full"));
         }
         if self.member_bytes.get(&pending.member).is_some_and(|bytes| bytes + charge > MAX_MEMBER_BYTES) {
             return Err(Rejection::Busy("this member's share of the mempool is full"));
@@ -99,7 +102,7 @@ impl Mempool {
         }
         self.bytes += charge;
         *self.member_bytes.entry(pending.member.clone()).or_default() += charge;
-        *self.signer_counts.entry(transaction.signer()).or_default() += 1;
+        self.signers.insert(transaction.signer(), (count + 1, bytes + charge));
         self.stamps.insert(transaction.id(), transaction.stamp());
         self.queue.insert((transaction.stamp(), transaction.id()), pending);
         Ok(())
@@ -108,17 +111,12 @@ impl Mempool {
     pub(crate) fn remove(&mut self, id: &Hash) -> Option<Pending> {
         let pending = self.queue.remove(&(self.stamps.remove(id)?, *id))?;
         self.bytes -= pending.charge();
-        refund(self.member_bytes.entry(pending.member.clone()), pending.charge());
-        refund(self.signer_counts.entry(pending.transaction.signer()), 1);
-        Some(pending)
-    }
-}
-
-fn refund<K>(account: Entry<'_, K, usize>, amount: usize) {
-    if let Entry::Occupied(mut account) = account {
-        *account.get_mut() -= amount;
-        if *account.get() == 0 {
-            account.remove();
+        // Members are few, so theirs may stay at zero.
+        self.member_bytes.entry(pending.member.clone()).and_modify(|bytes| *bytes -= pending.charge());
+        let signer = pending.transaction.signer();
+        if let Some((count @ 2.., bytes)) = self.signers.remove(&signer) {
+            self.signers.insert(signer, (count - 1, bytes - pending.charge()));
         }
+        Some(pending)
     }
 }

@@ -68,7 +68,7 @@ fn forged_signature_in_a_batch_refuses_only_its_own_transaction() {
 fn flood_fills_only_its_own_share_and_leaves_when_it_is_stale() {
     simulate(FOUR, async |network| {
         network.found(0..4).await;
-        network.home(0, 0, 0).await;
+        let homes = join_all((0..8).map(|number| network.home(0, 0, number))).await;
         for number in 1..4 {
             network.kill(number).await;
         }
@@ -84,15 +84,39 @@ fn flood_fills_only_its_own_share_and_leaves_when_it_is_stale() {
         assert!(refusal(network.members[1].sign(now, &Call::Nothing)).await.unwrap().contains("this signer"));
 
         let large = Call::Approve("x".repeat(250 << 10).into());
-        for _ in 0..16 {
-            assert_eq!(refusal(network.members[0].sign(now, &large)).await, None);
+        for home in &homes {
+            assert_eq!([refusal(home.sign(now, &large)).await, refusal(home.sign(now, &large)).await], [None, None]);
+            assert!(refusal(home.sign(now, &large)).await.unwrap().contains("this signer"));
         }
         assert!(refusal(network.members[0].sign(now, &large)).await.unwrap().contains("this member"));
         assert_eq!(refusal(network.members[2].sign(now, &large)).await, None);
 
         assert!(matches!(oldest.await, Err(Rejection::Inadmissible(_))));
         network.until("an empty mempool", || network.metric(0, "mempool") == 0).await;
-        assert_eq!(refusal(network.members[0].sign(network.world.now(), &large)).await, None);
+        assert_eq!(refusal(homes[0].sign(network.world.now(), &large)).await, None);
+    });
+}
+
+#[test]
+fn large_transactions_that_do_not_fit_leave_the_rest_of_a_block_to_small_ones() {
+    simulate(FOUR, async |network| {
+        network.found(0..4).await;
+        let home = network.home(0, 0, 0).await;
+        let (large, now) = (Call::Approve("x".repeat(250 << 10).into()), network.world.now());
+        let mut transactions: Vec<_> = network.members.iter().map(|member| member.sign(now, &large)).collect();
+        transactions.push(home.sign(now + Duration::from_millis(1), &Call::Nothing));
+        let last = transactions[..4].iter().map(Envelope::id).max().unwrap();
+        // Every validator holds them all before any can lead.
+        network.world.link(&|_, _| None).await.unwrap();
+        network.wait(3).await;
+        for at in 0..4 {
+            transactions.iter().for_each(|transaction| drop(network.node(at).submit(transaction.bytes())));
+        }
+        network.wait(1).await;
+        network.world.link(&|_, _| Some(0)).await.unwrap();
+        let height = async |transaction| network.submit(0, transaction).await.unwrap().finality.header.height;
+        let deferred = transactions.iter().find(|transaction| transaction.id() == last).unwrap();
+        assert!(height(&transactions[4]).await < height(deferred).await);
     });
 }
 
