@@ -43,6 +43,9 @@ impl Asker {
 
         let (mut state, mut after, mut bytes) = (Trie::new(), None, 0);
         loop {
+            if self.node.head().height() >= header.height {
+                return Err("the blocks came first".into());
+            }
             let Answer::Rows(mut rows) = self.ask(peer, Question::Rows { after }).await else {
                 return Err("it stopped sending".into());
             };
