@@ -41,6 +41,7 @@ pub fn run(dir: &Path, stop: BoxFuture<'static, ()>) -> anyhow::Result<()> {
     let main = |host| -> BoxFuture<_> {
         Box::pin(async move {
             let served = tokio::select! {
+                biased;
                 served = serve(host, settings, key, genesis, options) => served,
                 () = stop => Ok(()),
             };

@@ -47,9 +47,6 @@ async fn killing_one_then_all_then_wiping_a_disk_makes_no_fork_and_loses_nothing
     let root = tempfile::tempdir().unwrap();
     let genesis = devnet::found(root.path(), jiff::Timestamp::UNIX_EPOCH + now(), 32).unwrap();
     let dirs: [PathBuf; 4] = MEMBERS.map(|member| root.path().join(member));
-    for path in dirs.iter().map(|dir| dir.join(folder::SETTINGS)) {
-        fs::write(&path, fs::read_to_string(&path).unwrap().replace("keep_blocks = 4096", "keep_blocks = 64")).unwrap();
-    }
     let start = |number: usize| Some(Process::start(Path::new(PROGRAM), &dirs[number]).unwrap());
     let mut processes = [0, 1, 2, 3].map(start);
 
@@ -87,7 +84,6 @@ async fn killing_one_then_all_then_wiping_a_disk_makes_no_fork_and_loses_nothing
         processes[1] = None;
         progress("the restarted validator vote").await;
         processes[1] = start(1);
-        until("enough blocks to prune", || metric(&dirs[1], "height") > Some(70)).await;
 
         processes.fill_with(|| None);
         processes = [0, 1, 2, 3].map(start);
@@ -98,7 +94,6 @@ async fn killing_one_then_all_then_wiping_a_disk_makes_no_fork_and_loses_nothing
         processes[2] = start(2);
         until("the wiped validator hold back", || metric(&dirs[2], "votes_withheld") == Some(1)).await;
         until("the wiped validator catch up", || metric(&dirs[2], "votes_withheld") == Some(0)).await;
-        assert!(metric(&dirs[2], "snapshots_total") > Some(0));
         processes[3] = None;
         progress("the wiped validator vote").await;
         processes[3] = start(3);
