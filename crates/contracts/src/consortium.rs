@@ -19,6 +19,7 @@ pub mod homes;
 pub mod limits;
 pub mod orders;
 pub mod signers;
+mod stamps;
 pub mod terms;
 mod work;
 

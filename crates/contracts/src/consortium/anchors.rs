@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 
 use super::decisions::Ask;
-use super::signers::{self, Claims, FRESH_SECONDS, Role};
+use super::signers::{self, Claims, Role};
+use super::stamps::FRESH_SECONDS;
 use super::terms::{self, Judges, Parameters};
 use super::work::Work;
 use super::{homes, refuse};

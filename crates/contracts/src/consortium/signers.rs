@@ -3,29 +3,26 @@
 //! The consortium's authority is its members' keys, each for its own organisation. No one key can
 //! speak for another member, and a certificate counts only while its issuer is a member.
 
+mod certificate;
+
 use std::fmt;
 
-use ed25519_dalek::{Signer as _, SigningKey};
-use hearthgate_chain::{Finality, Genesis, Key};
-use hearthgate_types::{Bytes, Object, Problem, Source};
+pub use certificate::{Certificate, Claims, Papers};
+use hearthgate_chain::Key;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::stamps::Stamps;
 use super::work::Work;
-use super::{COMMON, Call, Inadmissible, Verified, check_name, governance, homes, refuse};
-use crate::state::{encode, list, read};
-use crate::{Rejection, State, StateError, Writes};
+use super::{COMMON, Call, Inadmissible, Verified, governance, homes, refuse};
+use crate::state::{list, read};
+use crate::{Rejection, State, StateError};
 
 /// Where each key's holder is kept.
 pub const PREFIX: &str = "key/";
 const USERS: &str = "common/user/";
 
-/// A stamp may be this far from the ledger's time.
-pub const FRESH_SECONDS: i64 = 60;
-/// So many of a signer's transactions may overtake an earlier one.
-const WINDOW: usize = 64;
-const ATTRIBUTE_BYTES: usize = 1024;
 const USERS_EACH: usize = 200;
 
 /// What a key's holder is to the consortium.
@@ -57,55 +54,6 @@ pub struct Signer {
     pub revoked: Option<Timestamp>,
 }
 
-/// What a member says of one of its users or gateways.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Claims {
-    /// A user or a gateway.
-    pub role: Role,
-    /// Its name in the consortium.
-    pub name: SmolStr,
-    /// The member.
-    pub member: SmolStr,
-    /// Its key.
-    pub key: Key,
-    /// The limit that a gateway's devices draw on, such as its feeder's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit: Option<SmolStr>,
-    /// What the shared policy may read of it.
-    #[serde(default, skip_serializing_if = "Object::is_empty")]
-    pub attrs: Object,
-    /// When the member signed. It must be after any revocation of this key.
-    pub issued: Timestamp,
-    /// When it ends.
-    pub expires: Timestamp,
-}
-
-/// Claims that a member has signed. It holds no secret.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Certificate {
-    /// The claims.
-    pub claims: Claims,
-    /// The member's signature.
-    pub signature: Bytes<64>,
-}
-
-/// The file that a member gives a user or gateway: its certificate, and how to find the consortium.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Papers {
-    /// The format: [`Papers::VERSION`].
-    pub version: u32,
-    /// The certificate.
-    pub certificate: Certificate,
-    /// The consortium.
-    pub genesis: Genesis,
-    /// The changes of validators since the genesis.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub handovers: Vec<Finality>,
-}
-
 /// A certificate, brought by its holder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -126,74 +74,6 @@ pub struct Registered {
     /// When it was revoked, or left.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revoked: Option<Timestamp>,
-}
-
-/// The stamps that a signer has used: one that covers all before it, then each later one.
-pub(super) struct Stamps {
-    key: String,
-    used: Vec<i64>,
-}
-
-impl Certificate {
-    /// Signs claims with a member's key, for the ledger with this id.
-    pub fn issue(key: &SigningKey, ledger: &[u8; 32], claims: Claims) -> Result<Self, Rejection> {
-        claims.check()?;
-        Ok(Self { signature: Bytes(key.sign(&claims.message(ledger)?).to_bytes()), claims })
-    }
-
-    fn is_signed(&self, member: Key, ledger: &[u8; 32]) -> Result<bool, StateError> {
-        Ok(member.signed(&self.claims.message(ledger)?, &self.signature.0))
-    }
-}
-
-impl Papers {
-    /// The format that this release writes.
-    pub const VERSION: u32 = 1;
-
-    /// Papers that lead to the founding validators.
-    pub fn new(genesis: Genesis, certificate: Certificate) -> Self {
-        Self { version: Self::VERSION, certificate, genesis, handovers: Vec::new() }
-    }
-
-    /// Reads the file.
-    pub fn parse(source: &Source) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let malformed =
-            |error| source.json_problem(&error).hint("give the file that `hearthgate-validator certify` made");
-        if serde_json::from_str::<Versioned>(&source.text).map_err(malformed)?.version > Self::VERSION {
-            return Err(Problem::new(&source.name, "it is from a newer hearthgate; upgrade to read it"));
-        }
-        let papers: Self = serde_json::from_str(&source.text).map_err(malformed)?;
-        papers.genesis.check().map_err(|error| Problem::new(&source.name, error))?;
-        Ok(papers)
-    }
-}
-
-impl Claims {
-    fn message(&self, ledger: &[u8; 32]) -> Result<Vec<u8>, StateError> {
-        Ok([b"hearthgate certificate v1\n".as_slice(), ledger, &encode("the certificate", self)?].concat())
-    }
-
-    fn check(&self) -> Result<(), Rejection> {
-        [&self.name].into_iter().chain(&self.limit).try_for_each(|name| check_name(name))?;
-        if !self.key.is_sound() {
-            return Err(refuse(self.key, "it is not a usable public key; copy it again"));
-        }
-        if self.role == Role::Member {
-            return Err(refuse(&self.name, "a member is admitted by a motion, not by a certificate"));
-        }
-        if encode("the attributes", &self.attrs)?.len() > ATTRIBUTE_BYTES {
-            return Err(refuse(&self.name, format_args!("its attributes take more than {ATTRIBUTE_BYTES} bytes")));
-        }
-        Ok(())
-    }
-
-    fn signer(&self, revoked: Option<Timestamp>) -> Signer {
-        Signer { role: self.role, name: self.name.clone(), member: self.member.clone(), expires: self.expires, revoked }
-    }
 }
 
 impl Registered {
@@ -262,9 +142,6 @@ pub(super) fn authorise(
     }
     if governance::member_key(state, &signer.member)?.is_none() {
         return Err(Inadmissible::Stranger("its organisation is not a member"));
-    }
-    if verified.stamp().abs_diff(time.as_microsecond()) > FRESH_SECONDS.unsigned_abs() * 1_000_000 {
-        return Err(Inadmissible::Untimely);
     }
     Ok((signer, Stamps::load(state, verified.signer())?.with(verified.stamp(), time)?))
 }
@@ -346,29 +223,6 @@ pub fn place(role: Role, name: &str) -> String {
     match role {
         Role::Gateway => format!("{}gateway", homes::prefix(name)),
         Role::Member | Role::User => format!("{USERS}{name}"),
-    }
-}
-
-impl Stamps {
-    fn load(state: &dyn State, signer: Key) -> Result<Self, StateError> {
-        let key = format!("stamps/{signer}");
-        let bytes = state.get(&key)?.unwrap_or_else(|| i64::MIN.to_be_bytes().into());
-        Ok(Self { key, used: bytes.as_chunks().0.iter().copied().map(i64::from_be_bytes).collect() })
-    }
-
-    fn with(mut self, stamp: i64, time: Timestamp) -> Result<Self, Inadmissible> {
-        match self.used.binary_search(&stamp) {
-            Ok(_) | Err(0) => return Err(Inadmissible::Replayed),
-            Err(at) => self.used.insert(at, stamp),
-        }
-        // A stamp that is no longer fresh needs no place of its own.
-        let stale = self.used.partition_point(|&used| used < time.as_microsecond() - FRESH_SECONDS * 1_000_000);
-        self.used.drain(..stale.saturating_sub(1).max(self.used.len().saturating_sub(WINDOW + 1)));
-        Ok(self)
-    }
-
-    pub(super) fn save(self, writes: &mut Writes) {
-        writes.0.insert(self.key, Some(self.used.into_iter().flat_map(i64::to_be_bytes).collect()));
     }
 }
 
