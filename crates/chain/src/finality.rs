@@ -28,6 +28,7 @@ pub struct Certificate {
     /// The view of its parent.
     pub parent_view: u64,
     /// The votes, by rising signer.
+    #[serde(deserialize_with = "crate::counted")]
     pub votes: Vec<Vote>,
 }
 

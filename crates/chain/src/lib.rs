@@ -1,6 +1,7 @@
 //! What it takes to check the consortium's ledger without running it: the genesis, headers and their finality, the
 //! state trie, and proofs of its rows.
 
+mod codec;
 mod finality;
 mod genesis;
 mod header;
@@ -10,6 +11,7 @@ mod section;
 mod trie;
 pub mod wire;
 
+pub use codec::MAX_ITEMS;
 pub use finality::{Certificate, Finality, Succession, Vote, quorum};
 pub use genesis::{Genesis, MAX_VALIDATORS, Member, Validator, check_validators};
 pub use header::Header;
@@ -18,9 +20,9 @@ pub use proof::{Proof, Proven};
 pub use section::{MAX_KEY_BYTES, Path, Row, Section};
 pub use trie::Trie;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+
+use self::codec::{counted, decode, encode};
 
 /// A SHA-256 digest.
 pub type Hash = [u8; 32];
@@ -68,18 +70,4 @@ impl ChainError {
 
 fn hash(parts: &[&[u8]]) -> Hash {
     parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
-}
-
-#[expect(clippy::expect_used, reason = "postcard fails only on sequences of unknown length, and this crate has none")]
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data encodes")
-}
-
-fn decode<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T, ChainError> {
-    match postcard::take_from_bytes(bytes) {
-        Ok((value, [])) => Ok(value),
-        Ok(_) => Err(ChainError::malformed(what, "bytes follow its end")),
-        Err(postcard::Error::DeserializeUnexpectedEnd) => Err(ChainError::malformed(what, "it is cut short")),
-        Err(_) => Err(ChainError::malformed(what, "its bytes are damaged")),
-    }
 }

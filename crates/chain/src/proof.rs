@@ -23,6 +23,7 @@ pub struct Proof {
     /// The block.
     pub finality: Finality,
     /// Rows of the state after it.
+    #[serde(deserialize_with = "crate::counted")]
     pub sections: Vec<Section>,
 }
 

@@ -17,6 +17,7 @@ pub struct Section {
     /// What the keys start with.
     pub prefix: Vec<u8>,
     /// The rows, by rising key.
+    #[serde(deserialize_with = "crate::counted")]
     pub rows: Vec<Row>,
     /// The way to them from the root.
     pub path: Path,

@@ -36,7 +36,7 @@ pub enum Ask {
     /// The outcome of this transaction, once it is final.
     Submit(Vec<u8>),
     /// The rows under some prefixes, at once or after a wait.
-    Read(Vec<Wanted>, Option<Wait>),
+    Read(#[serde(deserialize_with = "crate::counted")] Vec<Wanted>, Option<Wait>),
     /// No reply to the request with this id.
     Cancel,
 }
@@ -76,7 +76,7 @@ pub enum Answer {
     /// The transaction's block, and its row among that block's outcomes.
     Outcome(Finality, Section),
     /// A block, and a part of its state for each prefix, in the order asked.
-    Rows(Finality, Vec<Part>),
+    Rows(Finality, #[serde(deserialize_with = "crate::counted")] Vec<Part>),
     /// Every honest validator would refuse, for this reason.
     Refused(String),
     /// This validator cannot serve now, for this reason. Another may.
@@ -125,6 +125,11 @@ impl Request {
 }
 
 impl Reply {
+    /// The id in a message's bytes, without reading the rest.
+    pub fn id(bytes: &[u8]) -> Option<u64> {
+        postcard::from_bytes(bytes).ok()
+    }
+
     /// The message's bytes.
     pub fn encode(&self) -> Vec<u8> {
         encode(self)

@@ -136,6 +136,9 @@ async fn send(mut writer: impl AsyncWrite + Unpin, queued: &mut mpsc::Receiver<V
 async fn receive(mut reader: impl AsyncRead + Unpin, state: &Mutex<State>) -> io::Result<()> {
     loop {
         let message = timeout(QUIET_LIMIT, frame::read(&mut reader, || MAX_REPLY_BYTES)).await??;
+        if Reply::id(&message).is_some_and(|id| !state.lock().waiting.contains_key(&id)) {
+            continue;
+        }
         let reply = Reply::decode(&message).map_err(io::Error::other)?;
         let mut state = state.lock();
         state.answered = true;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::{AbortHandle, BoxFuture, abortable, ready};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use hearthgate_chain::Key;
 use hearthgate_chain::wire::{Answer, Ask, MAX_REPLY_BYTES, MAX_REQUEST_BYTES, Part, Reply, Request, Wanted};
+use hearthgate_chain::{Key, MAX_ITEMS};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -27,6 +27,8 @@ const WRITE_LIMIT: Duration = Duration::from_secs(60);
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
 const STRANGER_LIFETIME: Duration = Duration::from_secs(15);
 const STRANGER_REQUEST_BYTES: usize = 16 << 10;
+/// What a row takes of a reply at least, so that a reply within its bytes is within its items too.
+const ITEM_BYTES: usize = MAX_REPLY_BYTES / MAX_ITEMS;
 const IN_FLIGHT: usize = 1024;
 const WATCHES: usize = 16;
 /// The time that a request, or 4 KiB of one or of its reply, takes of a connection's allowance.
@@ -165,12 +167,14 @@ impl Session {
         let mut room = MAX_REPLY_BYTES / 4 * 3;
         let part = |Wanted { prefix, have }: &Wanted| {
             let path = tip.state.path(prefix);
-            room = room.checked_sub(prefix.len() + path.size())?;
+            room = room.checked_sub(ITEM_BYTES.max(prefix.len() + path.size()))?;
             if *have == Some(tip.state.fingerprint(prefix)) {
                 return Some(Part::Same(path));
             }
-            room =
-                tip.state.scan(prefix).try_fold(room, |room, row| room.checked_sub(row.0.len() + row.1.len() + 4))?;
+            room = tip
+                .state
+                .scan(prefix)
+                .try_fold(room, |room, row| room.checked_sub(ITEM_BYTES.max(row.0.len() + row.1.len() + 4)))?;
             Some(Part::Changed(tip.state.prove(prefix)))
         };
         match wanted.iter().map(part).collect() {

@@ -15,7 +15,7 @@ use super::access::{Client, local, now, objects, rows};
 use super::motions::describe;
 
 /// So many homes are read at a time, which keeps a reply within its limit.
-const HOMES_A_READ: usize = 500;
+const HOMES_A_READ: usize = 250;
 
 #[derive(clap::Args)]
 pub(crate) struct Status {}
