@@ -1,11 +1,22 @@
-//! Files that hold keys.
+//! Users' files, and files that hold keys.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::Problem;
+use crate::limits::FILE_BYTES;
+
+/// Reads a user's file, unless it is past the size limit.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Problem> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Problem::new(path.display(), error))? as u64 > FILE_BYTES {
+        return Err(Problem::new(path.display(), format_args!("the file is larger than {} MiB", FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
 
 /// Writes a new file through to the disk. It never replaces one.
 pub fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), Problem> {

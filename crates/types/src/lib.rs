@@ -3,6 +3,7 @@
 mod batch;
 mod binding;
 mod bytes;
+pub mod cells;
 mod decision;
 mod device;
 mod entity;

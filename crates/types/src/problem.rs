@@ -1,13 +1,9 @@
 //! Faults in files that users write, shown with their place.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-
-use crate::limits::FILE_BYTES;
 
 /// A file's name and its text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,13 +22,9 @@ impl Source {
 
     /// Reads a user's file: UTF-8, or UTF-16 with a byte order mark.
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let (name, mut bytes) = (path.display().to_string(), Vec::new());
-        let read = File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| Problem::new(&name, error))? as u64 > FILE_BYTES {
-            return Err(Problem::new(name, format_args!("the file is larger than {} MiB", FILE_BYTES >> 20)));
-        }
+        let bytes = crate::files::read_bytes(path)?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Self::new(name, text);
+        let source = Self::new(path.display().to_string(), text);
         match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
             Some(offset) => Err(source.problem(offset, "the file is not UTF-8 text").hint("save it as UTF-8")),
             None => Ok(source),
