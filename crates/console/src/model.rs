@@ -98,7 +98,7 @@ fn lately(drift: Option<&Drift>) -> Markup {
     card(
         html! { "Lately " (badge(tone, verdict)) },
         html! {
-            small { "The last " (words::count(drift.requests as u64, "request")) ". A drift above 0.25 brings the next training forward." }
+            p { small { "The last " (words::count(drift.requests as u64, "request")) ". A drift above 0.25 brings the next training forward." } }
             (figures(&[
                 ("Unusual", percent(Some(drift.unusual_share))),
                 ("Predicted wrongly", percent(Some(drift.wrong_share))),
@@ -113,7 +113,7 @@ fn results(tested: Option<&Figures>) -> Markup {
     card(
         "How well it predicts",
         html! {
-            small { "Whether a request is allowed, tested on " (words::count(tested.rows as u64, "later request")) "." }
+            p { small { "Whether a request is allowed, tested on " (words::count(tested.rows as u64, "later request")) "." } }
             (figures(&[
                 ("Accuracy", percent(Some(tested.accuracy))),
                 ("Precision", percent(tested.precision)),
