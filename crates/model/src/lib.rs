@@ -5,6 +5,7 @@
 mod calibration;
 mod encoding;
 mod features;
+mod flat;
 mod habit;
 mod habits;
 mod metrics;
