@@ -105,6 +105,12 @@ fn distinct(
             }
             Some(last) => {
                 let cause = format!("this row gives a second value for the time of line {}", table.line(last.row));
+                if !timeline.timed {
+                    let problem = table.problem_at(sample.row, cause);
+                    return Err(
+                        problem.hint("no column has a time of day, such as 18:00; add one, or choose with --rows TEXT")
+                    );
+                }
                 let hint = "if rows belong to different meters or registers, choose with --rows TEXT; \
                     if the clocks changed, give --timezone; otherwise remove one";
                 return Err(table.problem_at(sample.row, cause).hint(hint));

@@ -37,9 +37,10 @@ pub(crate) fn pick(table: &Table, options: &Options, notes: &mut Notes) -> Resul
         (named, None)
     };
     let mut picks = Vec::new();
-    for (label, rows) in choose_rows(table, options, notes)? {
-        for &column in &columns {
-            let decimal = decimal_mark(table, column, options)?;
+    let groups = choose_rows(table, &columns, options, notes)?;
+    for column in columns {
+        let decimal = decimal_mark(table, column, options)?;
+        for (label, rows) in &groups {
             let rows = rows.iter().map(|&row| Ok((row, value(table, row, column, decimal)?)));
             picks.push(Pick {
                 column,
@@ -134,18 +135,23 @@ fn twins(table: &Table, totals: usize, intervals: usize, options: &Options) -> O
 }
 
 /// The rows to read, by label. A label is what tells a row's register, sensor or unit from the others'.
-fn choose_rows(table: &Table, options: &Options, notes: &mut Notes) -> Result<BTreeMap<String, Vec<usize>>, Problem> {
+fn choose_rows(
+    table: &Table,
+    values: &[usize],
+    options: &Options,
+    notes: &mut Notes,
+) -> Result<BTreeMap<String, Vec<usize>>, Problem> {
     let labels = |&column: &usize| {
         let heading = &table.header[column];
         let cells: HashSet<_> = table.column(column).filter(|cell| !cell.is_empty()).collect();
         let few = cells.len() <= MOST_LABELS;
-        let measures = cells.iter().any(|cell| cell.len() < 6 && cell.contains([',', '.']) && is_number(cell));
+        let measures = cells.iter().any(|cell| cell.contains([',', '.']) && is_number(cell));
         let headed = (says(heading, LABELS) || says(heading, UNITS)) && words::units(heading).is_empty() && !measures;
         let named = cells.iter().all(|cell| !is_number(cell));
         let other = |cell: &&str| is_export(cell) || cells.len() > 1 && says(cell, FOREIGN);
         headed && (named || few && !says(heading, "reading value")) || few && cells.iter().any(other)
     };
-    let columns = Vec::from_iter((0..table.header.len()).filter(labels));
+    let columns = Vec::from_iter((0..table.header.len()).filter(|column| !values.contains(column)).filter(labels));
     let (mut groups, mut matched) = (BTreeMap::<String, Vec<usize>>::new(), vec![false; options.rows.len()]);
     for row in 0..table.len() {
         let has = |text: &String| (0..table.header.len()).any(|at| table.cell(row, at).eq_ignore_ascii_case(text));

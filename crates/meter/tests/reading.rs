@@ -87,6 +87,12 @@ fn total_beside_its_intervals_counts_once() {
 }
 
 #[test]
+fn column_of_readings_is_not_taken_for_a_label() {
+    let options = Options { unit: Some(Unit::KilowattHours), ..Options::default() };
+    assert_eq!(with(&hourly("meter", "4000 4001 4003"), options).total_kwh, 3.0);
+}
+
+#[test]
 fn tariffs_that_take_turns_are_added_and_feed_in_is_not() {
     let text = "Van;Register;Volume;Eenheid\n20-05-2024 06:00;Afname Nacht;0,5;kWh\n20-05-2024 06:00;Injectie Nacht;9;kWh\n\
         20-05-2024 07:00;Afname Dag;2;kWh\n20-05-2024 07:00;Injectie Dag;9;kWh\n";
@@ -138,6 +144,7 @@ fn broken_row_is_refused_by_its_line() {
     refused(&text.replace("02:00", "01:00"), &["m.csv:4", "line 3"]);
     refused(&text.replace(",2\n", ",2,5\n"), &["m.csv:3", "more cells"]);
     refused(&text.replace("2024-05-20 03", "2124-05-20 03"), &["30 years"]);
+    refused("day,hour,kWh\n2024-05-20,1,2\n2024-05-20,2,2\n", &["m.csv:3", "time of day"]);
     refused("day,00:00,01:00,02:00\n2024-05-20,1,2,3\n", &["a row for each reading"]);
 }
 
