@@ -26,6 +26,8 @@ const NUMBERS: usize = 4;
 const SAMPLE: usize = 32;
 /// and needs this many to call one odd.
 const ENOUGH_VALUES: usize = 10;
+/// A busy habit's range ends at this many values from each extreme, so that a few strays cannot ratchet it up.
+const EXTREMES: usize = 8;
 
 /// On which of the last 64 days something happened. Bit 0 is today.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,8 +59,8 @@ struct Number {
     key: u64,
     seen: u64,
     sample: Vec<f32>,
-    /// The least and greatest that were not odd, with today's.
-    range: [f32; 2],
+    /// The least few that were not odd, and the greatest few negated, with today's. The most extreme come first.
+    extremes: [[f32; EXTREMES]; 2],
     /// The range and the spread when today began.
     usual: Option<([f32; 2], Spread)>,
     /// The latest odd value, and the days on which it came.
@@ -161,7 +163,7 @@ impl Habit {
         for number in &mut self.numbers {
             number.newcomer.1.age(days);
             let enough = number.sample.len() >= ENOUGH_VALUES;
-            number.usual = enough.then(|| (number.range, Spread::of(number.sample.iter().copied())));
+            number.usual = enough.then(|| (number.range(), Spread::of(number.sample.iter().copied())));
         }
     }
 
@@ -244,14 +246,29 @@ impl Habit {
 
 impl Number {
     fn new(key: u64, value: f32) -> Self {
-        Self { key, seen: 1, sample: vec![value], range: [value; 2], usual: None, newcomer: (value, Days::default()) }
+        Self {
+            key,
+            seen: 1,
+            sample: vec![value],
+            extremes: [[value; EXTREMES], [-value; EXTREMES]],
+            usual: None,
+            newcomer: (value, Days::default()),
+        }
     }
 
-    /// An outlier that is also well beyond the range, since a charger that is mostly off is often at full power too.
+    fn range(&self) -> [f32; 2] {
+        let rank = (self.seen as usize / SAMPLE).min(EXTREMES - 1);
+        [self.extremes[0][rank], -self.extremes[1][rank]]
+    }
+
+    /// An outlier counts only if it is well beyond the range: a charger that is mostly off is often at full power too.
+    /// Values that are spread wide have no outliers, so once there are enough to trust the range, it counts alone.
     fn is_odd(&self, value: f32) -> bool {
         self.usual.is_some_and(|([least, most], spread)| {
-            let beyond = (least - value).max(value - most) > (most - least) / 4.0;
-            beyond && spread.robust_z(value).abs() > OUTLIER && !(self.is_newcomer(value) && self.newcomer.1.recurs())
+            let excess = (least - value).max(value - most);
+            let far = self.seen >= 2 * SAMPLE as u64 && excess > least.abs().max(most.abs()) / 4.0;
+            let outlier = excess > (most - least) / 4.0 && spread.robust_z(value).abs() > OUTLIER;
+            (far || outlier) && !(self.is_newcomer(value) && self.newcomer.1.recurs())
         })
     }
 
@@ -260,9 +277,8 @@ impl Number {
     }
 
     fn learn(&mut self, value: f32, settled: bool, approved: bool) {
-        let widen = |[least, most]: [f32; 2]| [least.min(value), most.max(value)];
         if let Some((range, _)) = self.usual.as_mut().filter(|_| approved) {
-            *range = widen(*range);
+            *range = [range[0].min(value), range[1].max(value)];
         }
         if settled && self.is_odd(value) {
             if !self.is_newcomer(value) {
@@ -270,7 +286,13 @@ impl Number {
             }
             return self.newcomer.1.mark();
         }
-        (self.range, self.seen) = (widen(self.range), self.seen + 1);
+        self.seen += 1;
+        for (extremes, value) in self.extremes.iter_mut().zip([value, -value]) {
+            let mut lesser = value;
+            for kept in extremes {
+                (*kept, lesser) = (kept.min(lesser), if approved { value } else { kept.max(lesser) });
+            }
+        }
         // A reservoir that leans to the last few hundred values.
         let slot = (mix(self.seen) % self.seen.min(16 * SAMPLE as u64)) as usize;
         if self.sample.len() < SAMPLE {
