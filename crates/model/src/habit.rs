@@ -123,6 +123,11 @@ impl Days {
         (self.0 & 0b111_1110).count_ones() >= 3 || self.0 & WEEKLY == WEEKLY
     }
 
+    /// On five of the last six days.
+    fn is_daily(self) -> bool {
+        (self.0 & 0b111_1110).count_ones() >= 5
+    }
+
     /// Makes it recur for today and the next three days, by which time it has marks of its own.
     fn vouch(&mut self) {
         self.0 |= 0b1111;
@@ -310,7 +315,7 @@ impl Pace {
     }
 
     fn is_burst(&self, level: f32) -> bool {
-        level > 1.5 * self.usual_top.max(1.0) + 2.0 && !self.bursts.recurs()
+        level > 1.5 * self.usual_top.max(1.0) + 2.0 && !self.bursts.is_daily()
     }
 
     fn learn(&mut self, sighting: &Sighting<'_>, settled: bool, approved: bool) {
