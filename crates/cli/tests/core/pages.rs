@@ -176,7 +176,7 @@ fn only_a_critical_device_takes_a_second_factor_to_approve() {
         let held = agent.post("/commands", serde_json::json!({ "device": device, "action": action }));
         sam.post("/approvals", &[("do", "approve"), ("id", between(&held.text, r#""record":"#, ','))]).text
     };
-    has(&approve("door", "unlock"), "approving takes a fresh second factor");
+    has(&approve("door", "unlock"), "Approving this takes a fresh second factor");
     // It gets as far as finding that the gate has no address.
     has(&approve("gate", "open"), "cannot be carried out now");
 }
