@@ -5,6 +5,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 
 use hearthgate_contracts::certificates::{self, Scope, Token};
 use hearthgate_contracts::{Change, State, Transaction, devices};
@@ -30,6 +31,8 @@ pub struct Home {
     pub(crate) store: Store,
     /// Stands in for the validators that the genesis names.
     pub(crate) network: Option<Arc<dyn Network>>,
+    /// The last stamp on a call to the consortium. All connections share it, so that none repeats another's.
+    pub(crate) stamp: Arc<AtomicI64>,
 }
 
 /// A change that is on disk and in force.
@@ -64,7 +67,15 @@ impl Home {
         Keys::generate(dir)?;
         Authority::generate(dir, clock.now())?;
         let (keys, store) = (Arc::new(Keys::load(dir)?), Store::create(&dir.join(DATABASE))?);
-        let mut home = Self { dir: dir.into(), settings: Arc::new(settings), clock, keys, store, network: None };
+        let mut home = Self {
+            dir: dir.into(),
+            settings: Arc::new(settings),
+            clock,
+            keys,
+            store,
+            network: None,
+            stamp: Arc::default(),
+        };
         home.commit(by, Change::Found)?;
         if with_starter {
             folder(dir.join(starter::DIR))?;
@@ -88,14 +99,30 @@ impl Home {
         }
         let settings = Arc::new(Settings::parse(&Source::read(&path)?)?);
         let (keys, store) = (Arc::new(Keys::load(dir)?), open_store(dir)?);
-        Ok(Self { dir: dir.into(), settings, clock: clock.checked_against(store.reader()), keys, store, network: None })
+        Ok(Self {
+            dir: dir.into(),
+            settings,
+            clock: clock.checked_against(store.reader()),
+            keys,
+            store,
+            network: None,
+            stamp: Arc::default(),
+        })
     }
 
     /// Another connection to the same home, for another thread.
     pub fn reopen(&self) -> Result<Self, HomeError> {
         let (dir, settings, clock, keys) =
             (self.dir.clone(), self.settings.clone(), self.clock.clone(), self.keys.clone());
-        Ok(Self { store: open_store(&dir)?, dir, settings, clock, keys, network: self.network.clone() })
+        Ok(Self {
+            store: open_store(&dir)?,
+            dir,
+            settings,
+            clock,
+            keys,
+            network: self.network.clone(),
+            stamp: self.stamp.clone(),
+        })
     }
 
     /// Reaches the consortium through `network`, in place of its validators.

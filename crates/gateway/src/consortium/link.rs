@@ -46,7 +46,7 @@ pub(super) struct Link {
     pub(super) key: SigningKey,
     pub(super) clock: Clock,
     ledger: [u8; 32],
-    last_stamp: AtomicI64,
+    last_stamp: Arc<AtomicI64>,
 }
 
 struct Validators {
@@ -73,7 +73,7 @@ impl Link {
                 Arc::new(Validators { uplink, watched: Mutex::new(None) })
             }
         };
-        let (clock, last_stamp) = (home.clock().clone(), AtomicI64::new(0));
+        let (clock, last_stamp) = (home.clock().clone(), home.stamp.clone());
         Ok((Self { network, key, clock, ledger: genesis.id(), last_stamp }, reading))
     }
 
