@@ -10,7 +10,7 @@ static HOME: LazyLock<Directory> =
     LazyLock::new(|| Directory::new(&Settings::default(), spellings::devices()).unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let proposals = HOME.discover(messages(input)).proposals;
+    let proposals = HOME.discover(messages(input), Default::default()).proposals;
     if !proposals.is_empty() {
         let proposed = proposals.into_iter().map(|proposal| (proposal.name, proposal.binding));
         Directory::new(&Settings::default(), spellings::devices().into_iter().chain(proposed)).unwrap();

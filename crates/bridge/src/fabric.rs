@@ -14,7 +14,6 @@ use anyhow::Context;
 use hearthgate_fabric::package::Package;
 use hearthgate_fabric::{AuditKey, Host, service};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::access::{Access, GenesisFile};
 
@@ -93,11 +92,10 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
 fn until_stopped(job: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let runtime = runtime()?;
     let result = runtime.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let stop = hearthgate_program::stop_signal()?;
         tokio::select! {
             result = job => result,
-            _ = interrupt.recv() => Ok(()),
-            _ = terminate.recv() => Ok(()),
+            () = stop => Ok(()),
         }
     });
     // A proposal's thread may be waiting for its peer.

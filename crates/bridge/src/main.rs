@@ -39,7 +39,7 @@ enum Command {
     #[command(subcommand)]
     Couchdb(couchdb::Command),
     #[command(flatten)]
-    Help(hearthgate_help::Command),
+    Help(hearthgate_program::Help),
 }
 
 fn main() -> ExitCode {

@@ -59,7 +59,7 @@ impl Demo {
         let demo = hearthgate_console::Demo::new(roles.map(|(label, name)| (label, EntityId::user(name))).into());
 
         serve::runtime()?.block_on(async {
-            let stop = serve::stop_signal()?;
+            let stop = hearthgate_program::stop_signal()?;
             let (address, path) = (self.listen.unwrap_or(([127, 0, 0, 1], 0).into()), demo.path());
             let server = Server::bind(&home, dispatcher.clone(), address, Some(demo)).await?;
             writeln!(

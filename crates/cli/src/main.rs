@@ -139,7 +139,7 @@ enum Command {
     /// Check a receipt with only the public key, or an order's evidence with only the genesis file
     Verify(verify::Verify),
     #[command(flatten)]
-    Help(hearthgate_help::Command),
+    Help(hearthgate_program::Help),
 }
 
 fn main() -> ExitCode {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-use hearthgate_types::files::read_private;
+use hearthgate_types::files::{read_private, sync_folder_of};
 use hearthgate_types::{Problem, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -88,7 +88,7 @@ fn write(path: &Path, value: &impl Serialize, replace: bool) -> std::io::Result<
     file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
     file.as_file().sync_all()?;
     if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
-    File::open(folder(path))?.sync_all()
+    sync_folder_of(path)
 }
 
 fn folder(path: &Path) -> &Path {

@@ -10,8 +10,8 @@ use hearthgate_devices::{Dispatcher, Guard};
 use hearthgate_gateway::settings::MqttSettings;
 use hearthgate_gateway::{Accounts, Gateway, Hold, Home};
 use hearthgate_http::Server;
+use hearthgate_program::stop_signal;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::watch;
 use tokio::time::{interval, sleep};
@@ -173,17 +173,6 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub(crate) fn runtime() -> io::Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread().max_blocking_threads(16).enable_all().build()
-}
-
-/// Ends on Ctrl-C or SIGTERM.
-pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }
 
 /// Lines of text on a terminal, and JSON anywhere else.

@@ -47,7 +47,7 @@ impl Announced {
     /// Every device that has no address yet, and what was skipped.
     pub fn findings(&self, directory: &Directory) -> Findings {
         let messages = self.messages.iter().map(|(topic, payload)| (topic.as_str(), payload.as_slice()));
-        directory.discover_beside(messages, self.entities.findings(self.has_broker))
+        directory.discover(messages, self.entities.findings(self.has_broker))
     }
 
     /// As [`Announced::findings`], without the names that are registered. Whoever announces picks the name, and must not

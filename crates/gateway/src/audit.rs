@@ -31,8 +31,7 @@ impl Home {
 }
 
 pub(crate) fn verify(store: &Store, key: &PublicKey, earlier: Option<&Checkpoint>) -> Result<Audit, StoreError> {
-    let (head, ledger, handovers) = store
-        .read(|reader| Ok::<_, StoreError>((reader.head()?, reader.ledger_digest()?, rotation::handovers(reader)?)))?;
+    let (head, handovers) = store.read(|reader| Ok::<_, StoreError>((reader.head()?, rotation::handovers(reader)?)))?;
     let current = last_key(&handovers, key);
     if current != key && handovers.iter().all(|(_, handover)| handover.from != *key) {
         return Err(LogError::Unsigned.into());
@@ -60,7 +59,7 @@ pub(crate) fn verify(store: &Store, key: &PublicKey, earlier: Option<&Checkpoint
     if let Some(earlier) = earlier.filter(|earlier| earlier.size() > head.size) {
         return damaged(format!("it has {} entries, and the earlier checkpoint has {}", head.size, earlier.size()));
     }
-    if walk.ledger != Some(ledger) || head.ledger != ledger || walk.state.is_some_and(|state| state > head.state) {
+    if walk.ledger != Some(head.ledger) || walk.state.is_some_and(|state| state > head.state) {
         return damaged("the registries or policies were changed outside the log".into());
     }
     if walk.handovers != handovers {

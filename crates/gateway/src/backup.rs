@@ -7,6 +7,7 @@ use std::path::{self, Path, PathBuf};
 
 use hearthgate_log::Checkpoint;
 use hearthgate_store::{Backup, KeySource, SavedFile, Store};
+use hearthgate_types::files::sync_folder_of;
 use hearthgate_types::limits::FILE_BYTES;
 use hearthgate_types::{Problem, Source};
 use tempfile::TempPath;
@@ -61,7 +62,7 @@ impl Home {
         Backup::open(&copy)?;
         let publish = || {
             TempPath::try_from_path(&copy)?.persist_noclobber(destination)?;
-            keys::sync_folder_of(destination)
+            sync_folder_of(destination)
         };
         publish().map_err(HomeError::file(destination))?;
         Ok(BackedUp { checkpoint, left_out })

@@ -9,6 +9,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
 use hearthgate_types::Problem;
+use hearthgate_types::files::sync_folder_of;
 
 use crate::keys::{self, create_file};
 use crate::{HomeError, Settings, starter};
@@ -101,5 +102,5 @@ pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
     let path = path::absolute(path)?;
     let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    path.ancestors().take(missing).try_for_each(sync_folder_of)
 }

@@ -13,6 +13,7 @@ use hearthgate_log::{LogError, LogKey, PublicKey};
 use hearthgate_store::{KeySource, StoreError};
 pub(crate) use hearthgate_types::files::create_file;
 pub(crate) use hearthgate_types::files::read_private;
+use hearthgate_types::files::sync_folder_of;
 use hearthgate_types::{Bytes, Problem};
 use parking_lot::Mutex;
 
@@ -179,10 +180,6 @@ pub(crate) fn replace_file(path: &Path, bytes: &[u8], mode: u32) -> Result<(), H
 
 pub(crate) fn remove_if_there(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
-    std::path::absolute(path)?.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 fn create_key(path: &Path, origin: &str) -> Result<(), HomeError> {

@@ -113,7 +113,7 @@ impl Snapshot {
     /// after this state's change, so the log has all that the counts need.
     fn for_deciding(home: &Home, reader: &Reader, old: Option<&Self>) -> Result<Self, HomeError> {
         let head = reader.head()?;
-        let delta = old.and_then(|old| old.mark).map_or(Ok(Delta(None)), |mark| reader.delta(mark, head.mark()))?;
+        let delta = reader.delta(old.and_then(|old| old.mark), Some(head.mark()))?;
         let snapshot = Self::load(home, reader, head.state, old.map(|old| (old, &delta)))?;
         let counted = match old.filter(|_| !delta.touches(policies::PREFIX)) {
             Some(old) => old.counts.is_some(),

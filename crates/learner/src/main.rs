@@ -50,7 +50,7 @@ enum Command {
     /// Give a model's answer for each image or row
     Predict(apply::Apply),
     #[command(flatten)]
-    Help(hearthgate_help::Command),
+    Help(hearthgate_program::Help),
 }
 
 /// The home that a command works on, if it needs one.

@@ -10,6 +10,7 @@ use hearthgate_contracts::consents;
 use hearthgate_gateway::Home;
 use hearthgate_gateway::learning::Consent;
 use hearthgate_learning::weights;
+use hearthgate_types::files::sync_folder_of;
 
 const DIR: &str = "learning";
 
@@ -99,7 +100,7 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> anyhow::Result<()> {
         parts.iter().try_for_each(|part| file.write_all(part))?;
         file.sync_all()?;
         fs::rename(draft, path)?;
-        folder.ancestors().take(to_sync).try_for_each(|folder| File::open(Path::new(".").join(folder))?.sync_all())
+        path.ancestors().take(to_sync).try_for_each(sync_folder_of)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -57,7 +57,8 @@ impl Reader {
 
     /// The writes that lead from one state to a later one. An erasure deletes even the trace of a removal, so they
     /// count only if they also lead from the one's digest to the other's.
-    pub fn delta(&self, from: Mark, to: Mark) -> Result<Delta, StoreError> {
+    pub fn delta(&self, from: Option<Mark>, to: Option<Mark>) -> Result<Delta, StoreError> {
+        let Some((from, to)) = from.zip(to) else { return Ok(Delta(None)) };
         let query = "SELECT since, key, value FROM state INDEXED BY state_by_change
                      WHERE since > ? AND since <= ? ORDER BY since, key";
         let mut query = self.connection.prepare_cached(query)?;
@@ -78,7 +79,7 @@ impl Reader {
     }
 
     /// The digest of every version of every key, worked out afresh.
-    pub fn ledger_digest(&self) -> Result<Bytes<32>, StoreError> {
+    pub(crate) fn ledger_digest(&self) -> Result<Bytes<32>, StoreError> {
         let mut query = self.connection.prepare("SELECT since, key, value FROM state ORDER BY since, key")?;
         let (mut digest, mut rows) = (Bytes([0; 32]), query.query([])?);
         while let Some(row) = rows.next()? {

@@ -1,7 +1,7 @@
 //! Users' files, and files that hold keys.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -31,9 +31,14 @@ pub fn create_file(path: &Path, text: &str, mode: u32) -> Result<(), Problem> {
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
-        path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+        sync_folder_of(path)
     };
     write().map_err(|error| Problem::new(path.display(), error))
+}
+
+/// Makes a file's name outlast a power cut.
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    std::path::absolute(path)?.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 /// Reads a file that holds a secret, unless others can read it too.

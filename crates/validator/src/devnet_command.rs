@@ -42,7 +42,7 @@ impl Devnet {
 
 fn supervise(dir: &Path, ipfs: Option<String>, out: &mut dyn Write) -> anyhow::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut stop = std::pin::pin!(hearthgate_program::stop_signal()?);
         let mut child_ended = signal(SignalKind::child())?;
         let is_new = !dir.join(folder::GENESIS).exists();
         if is_new {
@@ -64,8 +64,7 @@ fn supervise(dir: &Path, ipfs: Option<String>, out: &mut dyn Write) -> anyhow::R
         while !processes.is_empty() {
             tokio::select! {
                 biased;
-                _ = interrupt.recv() => return Ok(()),
-                _ = terminate.recv() => return Ok(()),
+                () = &mut stop => return Ok(()),
                 _ = child_ended.recv() => {}
             }
             for ended in processes.extract_if(.., |process| !matches!(process.child.try_wait(), Ok(None))) {

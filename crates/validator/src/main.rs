@@ -42,7 +42,7 @@ enum Command {
     #[command(flatten)]
     Operator(operator::Command),
     #[command(flatten)]
-    Help(hearthgate_help::Command),
+    Help(hearthgate_program::Help),
 }
 
 #[derive(Args)]

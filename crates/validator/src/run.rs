@@ -14,7 +14,6 @@ use hearthgate_chain::Genesis;
 use hearthgate_consensus::{self as consensus, BoxFuture, Host};
 use hearthgate_depot::Kubo;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::folder::{self, Settings};
 use crate::{Node, Options, keys, rounds, votes, weights};
@@ -60,7 +59,7 @@ async fn serve(
     genesis: Genesis,
     options: Options,
 ) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = hearthgate_program::stop_signal()?;
     let kubo = settings.ipfs.as_deref().map(Kubo::new).transpose().context(folder::SETTINGS)?;
     let (node, work) = Node::open(host, genesis, options)?;
     let keeper = weights::keep(&node, &key, u64::from(settings.weights_gib) << 30)?;
@@ -77,8 +76,7 @@ async fn serve(
     tokio::select! {
         error = work => Err(error.into()),
         ended = service => ended?.map(|never| match never {}).context("the server for gateways has stopped"),
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = stop => Ok(()),
     }
 }
 

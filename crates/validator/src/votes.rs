@@ -4,12 +4,13 @@
 //! journal beside it. Making a key writes 0. If the file is missing, so is the journal, and the validator only watches
 //! until a block is final that was proposed after it started: no earlier life of it can have voted in a later view.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hearthgate_chain::Header;
+use hearthgate_types::files::sync_folder_of;
 
 use crate::NodeError;
 use crate::ledger::MAX_AHEAD_MS;
@@ -71,7 +72,7 @@ impl Votes {
             writeln!(file, "{height}")?;
             file.as_file().sync_all()?;
             file.persist(&self.path)?;
-            File::open(folder)?.sync_all()
+            sync_folder_of(&self.path)
         };
         write().map_err(|error| NodeError::at(&self.path, error))?;
         self.since = Some(height);

@@ -52,7 +52,7 @@ fn bash_completes_a_program_with_a_hyphen_in_its_name() {
     #[command(name = "hearthgate-other")]
     struct Arguments {
         #[command(subcommand)]
-        command: hearthgate_help::Command,
+        command: hearthgate_program::Help,
     }
     let (home, mut script) = (Home::absent(), Vec::new());
     Arguments::parse_from(["", "completions", "bash"]).command.run::<Arguments>(&mut script).unwrap();

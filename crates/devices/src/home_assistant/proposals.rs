@@ -9,7 +9,7 @@ use super::Entities;
 use super::entity::Entity;
 
 impl Entities {
-    /// Sorts the entities into proposals and the rest, for `Directory::discover_beside` to name and check.
+    /// Sorts the entities into proposals and the rest, for `Directory::discover` to name and check.
     /// With `has_broker`, those that Home Assistant itself reaches over MQTT are left to be found there.
     pub fn findings(&self, has_broker: bool) -> Findings {
         let mut findings = Findings::default();

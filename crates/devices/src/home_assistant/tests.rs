@@ -152,7 +152,7 @@ fn each_entity_is_proposed_or_skipped_with_a_cause() {
     let registry = [json!({ "ei": "light.zigbee", "pl": "mqtt" }), json!({ "ei": "switch.led", "pl": "zha", "ec": 0 })];
     house.entities.annotate(&json!({ "entities": registry }));
     let directory = Directory::new(&Default::default(), []).unwrap();
-    let found = directory.discover_beside([], house.entities.findings(true));
+    let found = directory.discover([], house.entities.findings(true));
     let proposed: Vec<_> = found.proposals.iter().map(|it| (it.name.0.as_str(), it.binding.kind)).collect();
     assert_eq!(proposed, [("door", DeviceKind::Light), ("door-2", DeviceKind::Lock)]);
     assert_eq!(

@@ -58,17 +58,8 @@ impl Directory {
     }
 
     /// Proposes the devices in `messages`, which are topics and payloads. The last on a topic counts,
-    /// and an empty one withdraws it.
-    pub fn discover<'a>(&self, messages: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Findings {
-        self.discover_beside(messages, Findings::default())
-    }
-
-    /// The same, together with what was found away from the broker.
-    pub fn discover_beside<'a>(
-        &self,
-        messages: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-        others: Findings,
-    ) -> Findings {
+    /// and an empty one withdraws it. `others` is what was found away from the broker.
+    pub fn discover<'a>(&self, messages: impl IntoIterator<Item = (&'a str, &'a [u8])>, others: Findings) -> Findings {
         let mut latest = BTreeMap::new();
         latest.extend(messages);
         let settings = &self.fixed.settings;

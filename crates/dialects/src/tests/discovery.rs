@@ -6,7 +6,10 @@ use crate::Findings;
 fn discover(directory: &Directory, messages: &[(&str, Value)]) -> Findings {
     let text = |payload: &Value| if payload.is_null() { String::new() } else { payload.to_string() };
     let payloads: Vec<_> = messages.iter().map(|(_, payload)| text(payload)).collect();
-    directory.discover(messages.iter().zip(&payloads).map(|((topic, _), payload)| (*topic, payload.as_bytes())))
+    directory.discover(
+        messages.iter().zip(&payloads).map(|((topic, _), payload)| (*topic, payload.as_bytes())),
+        Findings::default(),
+    )
 }
 
 /// The proposals, in the form that `device` reads.
@@ -114,7 +117,7 @@ fn small_announcement_cannot_unfold_to_fill_the_memory() {
 #[ignore = "needs ../shared"]
 fn real_zigbee_inventory_is_proposed_and_its_groups_resolve() {
     let (devices, groups) = (sample("zigbee2mqtt/bridge-devices.json"), sample("zigbee2mqtt/bridge-groups.json"));
-    let findings = directory(&[]).discover([("zigbee2mqtt/bridge/devices", devices.as_bytes())]);
+    let findings = directory(&[]).discover([("zigbee2mqtt/bridge/devices", devices.as_bytes())], Findings::default());
     // Of 35 nodes, one is the coordinator, one has a malformed address, and three have two outputs.
     assert_eq!((findings.proposals.len(), findings.skipped.len()), (36, 2), "{:#?}", findings.skipped);
     let thermostat =
@@ -131,7 +134,7 @@ fn real_zigbee_inventory_is_proposed_and_its_groups_resolve() {
         ],
     );
     assert_eq!(classed(&home, "zigbee2mqtt/Lights/set", "OFF").matches("switchOff").count(), 6);
-    assert_eq!(home.discover([("zigbee2mqtt/bridge/devices", devices.as_bytes())]).proposals, []);
+    assert_eq!(home.discover([("zigbee2mqtt/bridge/devices", devices.as_bytes())], Findings::default()).proposals, []);
 }
 
 #[test]

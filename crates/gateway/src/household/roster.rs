@@ -8,7 +8,7 @@ use hearthgate_contracts::certificates::{self, Token};
 use hearthgate_contracts::{devices, entities, passes};
 use hearthgate_identity::Proof;
 use hearthgate_policy::{Entity, Pass};
-use hearthgate_store::{Delta, Mark, Reader};
+use hearthgate_store::{Mark, Reader};
 use hearthgate_types::{Binding, DeviceId, DeviceKind, EntityId, Json, RecordIndex};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -82,8 +82,8 @@ impl Roster {
 
     /// Keeps from `old` the lists that have not changed.
     pub(super) fn load(reader: &Reader, snapshot: &Snapshot, old: Option<&Self>) -> Result<Self, HomeError> {
-        let (state, marks) = (reader.state_at(snapshot.state), old.and_then(|old| old.mark).zip(snapshot.mark));
-        let delta = marks.map_or(Ok(Delta(None)), |(from, to)| reader.delta(from, to))?;
+        let state = reader.state_at(snapshot.state);
+        let delta = reader.delta(old.and_then(|old| old.mark), snapshot.mark)?;
         let unchanged = |prefix: &str| old.filter(|_| !delta.touches(prefix));
         let of_kind = |kind: &str| unchanged(&entities::key(&EntityId::new(kind, "")));
         let (devices, rooms) = match of_kind(EntityId::DEVICE).and(unchanged(devices::PREFIX)) {

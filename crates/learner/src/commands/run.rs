@@ -10,7 +10,6 @@ use hearthgate_depot::{Depot, Kubo};
 use hearthgate_gateway::learning::Data;
 use hearthgate_learner::{Learner, Options};
 use thread_priority::{ThreadPriority, set_current_thread_priority};
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use crate::{EXPORT_OPTIONS, Place};
@@ -65,12 +64,11 @@ impl Run {
             thread::spawn(move || ended.send(io::copy(&mut io::stdin(), &mut io::sink())));
         }
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+            let stop = hearthgate_program::stop_signal()?;
             let learner = Learner::start(&home, Options { ipfs, resnet: self.resnet, export })?;
             tracing::info!(home = %home.dir().display(), threads, "started");
             tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
+                () = stop => {}
                 _ = input, if self.until_input_ends => {}
             }
             // Dropping it would wait for a transfer or for images to load. Ending is no worse than a crash.

@@ -1,4 +1,4 @@
-//! The commands `completions` and `manual`, which every installed program has.
+//! The commands `completions` and `manual`.
 
 use std::fs;
 use std::io::Write;
@@ -10,7 +10,7 @@ use clap_complete::Shell;
 
 /// To be flattened into a program's commands.
 #[derive(Subcommand)]
-pub enum Command {
+pub enum Help {
     /// Print the script that lets a shell complete this program's commands
     Completions {
         /// The shell
@@ -23,7 +23,7 @@ pub enum Command {
     },
 }
 
-impl Command {
+impl Help {
     /// Describes the program that takes these `Arguments`.
     pub fn run<Arguments: CommandFactory>(self, out: &mut dyn Write) -> anyhow::Result<()> {
         let mut program = Arguments::command();
