@@ -12,6 +12,8 @@ use crate::{Effects, Rejection, State, StateError, check_name, policies};
 
 /// Where the addresses are kept.
 pub const PREFIX: &str = "binding/";
+/// A change's record names at most this many of its devices.
+const NAMED: usize = 100;
 
 /// A device to add.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +28,17 @@ pub struct NewDevice {
     pub attrs: Object,
     /// Its groups.
     pub parents: BTreeSet<EntityId>,
+}
+
+/// A device whose address is to change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Readdressed {
+    /// Its name.
+    pub name: DeviceId,
+    /// The address that it must still have.
+    pub old: Binding,
+    /// The one that it gets.
+    pub new: Binding,
 }
 
 /// A device's address.
@@ -79,7 +92,7 @@ pub(crate) fn add(state: &dyn State, devices: &[NewDevice], out: &mut Effects) -
         [device] => format!("add {} {}{}", device.kind, device.name.entity(), address(device.binding.as_ref())),
         _ => format!("add {} devices", devices.len()),
     };
-    out.about.extend(added.iter().take(100).map(|entity| entity.uid.clone()));
+    out.about.extend(added.iter().take(NAMED).map(|entity| entity.uid.clone()));
     entities::put(state, &added, out)
 }
 
@@ -87,6 +100,21 @@ pub(crate) fn edit(state: &dyn State, edit: &Edit, binding: &Binding, out: &mut 
     entities::edit(state, edit, out)?;
     out.what += &address(Some(binding));
     Ok(out.writes.put(key(&edit.uid), binding)?)
+}
+
+pub(crate) fn readdress(state: &dyn State, devices: &[Readdressed], out: &mut Effects) -> Result<(), Rejection> {
+    for Readdressed { name, old, new } in devices {
+        if binding(state, name)?.as_ref() != Some(old) {
+            return Err(Problem::new(name.entity(), "its address has been changed meanwhile").into());
+        }
+        out.writes.put(key(&name.entity()), new)?;
+    }
+    out.what = match devices {
+        [device] => format!("update the address of {}{}", device.name.entity(), address(Some(&device.new))),
+        _ => format!("update the addresses of {} devices", devices.len()),
+    };
+    out.about.extend(devices.iter().take(NAMED).map(|device| device.name.entity()));
+    Ok(())
 }
 
 /// Removes a device's address, and takes it out of each user's `devices`, or the next device of that name would be theirs.

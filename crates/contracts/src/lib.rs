@@ -74,6 +74,7 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
         Change::Remove(entity) => entities::remove(state, entity, out)?,
         Change::AddDevices(added) => devices::add(state, added, out)?,
         Change::EditDevice(edit, binding) => devices::edit(state, edit, binding, out)?,
+        Change::Readdress(changed) => devices::readdress(state, changed, out)?,
         Change::SetResource(name, resource) => resources::set(state, "home", name, resource, out)?,
         Change::RemoveResource(name) => resources::remove(state, name, out)?,
         Change::TrustIssuer(listing) => issuers::trust(state, listing, out)?,

@@ -12,7 +12,7 @@ use crate::StateError;
 use crate::certificates::Token;
 use crate::certificates::holders::{Holder, Renewal};
 use crate::consents::Consent;
-use crate::devices::NewDevice;
+use crate::devices::{NewDevice, Readdressed};
 use crate::entities::Edit;
 use crate::membership::{Cap, Membership};
 use crate::resources::Resource;
@@ -43,6 +43,8 @@ pub enum Change {
     AddDevices(Vec<NewDevice>),
     /// Change a device and its address.
     EditDevice(Edit, Binding),
+    /// Change the addresses of many devices, unless one has been changed since it was read.
+    Readdress(Vec<Readdressed>),
     /// Add or replace a tariff, signal or threshold.
     SetResource(SmolStr, Resource),
     /// Remove a tariff, signal or threshold.

@@ -39,6 +39,10 @@ impl Units {
         self.list.iter().enumerate().filter(move |(_, unit)| unit.dialect == dialect)
     }
 
+    pub(crate) fn is_pinned(&self, ieee: &str) -> bool {
+        self.by_ieee.contains_key(ieee)
+    }
+
     pub(crate) fn add(&mut self, settings: &Settings, name: DeviceId, binding: Binding) -> Result<(), Problem> {
         if self.by_device.contains_key(&name) {
             return Err(fault(&name, "the name is given twice"));

@@ -1,5 +1,6 @@
 //! The registered devices, and what each topic and message means to them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hearthgate_types::{Binding, DeviceId, Dialect, Problem, Problems};
@@ -27,6 +28,15 @@ pub(crate) struct Fixed {
     routes: Trie<Route>,
     /// Who may hear a Tasmota fallback topic that no binding names.
     fallback: (Hearers, Audience),
+}
+
+/// What is to be stored of the bridge's list.
+#[derive(Debug, Default)]
+pub struct Pins {
+    /// Each device's IEEE address.
+    pub addresses: BTreeMap<DeviceId, String>,
+    /// The devices whose address is malformed, or is that of another.
+    pub unfit: Vec<DeviceId>,
 }
 
 enum Found<'a> {
@@ -179,10 +189,18 @@ impl Directory {
 
     /// The IEEE addresses first seen for devices whose bindings have none. Store each as the option
     /// `ieee`, or a rename could move a permission across a restart.
-    pub fn pins(&self) -> Vec<(DeviceId, String)> {
-        let units = self.fixed.units.of(Dialect::Zigbee2mqtt).filter(|(_, unit)| zigbee::pin(unit).is_none());
-        let pinned = units.filter_map(|(_, unit)| Some((unit, self.network.inventory.first_seen(unit)?)));
-        pinned.flat_map(|(unit, ieee)| unit.devices().map(move |device| (device, ieee.to_owned()))).collect()
+    pub fn pins(&self) -> Pins {
+        let (units, mut pins, mut taken) = (&self.fixed.units, Pins::default(), BTreeSet::new());
+        for (_, unit) in units.of(Dialect::Zigbee2mqtt).filter(|(_, unit)| zigbee::pin(unit).is_none()) {
+            match self.network.inventory.first_seen(unit) {
+                Some(ieee) if zigbee::is_ieee(ieee) && !units.is_pinned(ieee) && taken.insert(ieee) => {
+                    pins.addresses.extend(unit.devices().map(|device| (device, ieee.to_owned())));
+                }
+                Some(_) => pins.unfit.extend(unit.devices()),
+                None => {}
+            }
+        }
+        pins
     }
 
     fn find(&self, topic: &str) -> Found<'_> {

@@ -30,7 +30,7 @@ mod zigbee;
 
 pub use address::check_name;
 pub use class::{Audience, Class, Command, Reach, STAND_IN_PREFIX, Topic};
-pub use directory::Directory;
+pub use directory::{Directory, Pins};
 pub use discovery::{Findings, Proposal};
 pub use mosquitto::{Grant, Import};
 pub use settings::{

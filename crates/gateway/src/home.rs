@@ -257,6 +257,7 @@ impl Home {
                 added.iter().filter_map(|device| Some((device.name.clone(), device.binding.clone()?))).collect()
             }
             Change::EditDevice(edit, binding) => vec![(DeviceId(edit.uid.id.clone()), binding.clone())],
+            Change::Readdress(changed) => changed.iter().map(|it| (it.name.clone(), it.new.clone())).collect(),
             _ => return Ok(()),
         };
         let bindings: BTreeMap<_, _> = devices::bindings(state)?.into_iter().chain(changed).collect();

@@ -98,6 +98,7 @@ fn swapping_zigbee_names_moves_no_permission_even_across_a_restart() {
     site.client("zigbee2mqtt").publish(topic, &devices).unwrap();
     let pinned = |name, ieee| site.run(&format!("device show {name}")).contains(ieee);
     eventually("both are pinned", || pinned("lamp", LAMP_IEEE) && pinned("door", DOOR_IEEE));
+    assert!(site.run("log export").contains("update the addresses of 2 devices"));
     site.stop();
     let swapped = [(DOOR_IEEE, "hall/lamp"), (LAMP_IEEE, "Front door")];
     retain(&site, topic, &json!(swapped.map(|it| json!({ "ieee_address": it.0, "friendly_name": it.1 }))).to_string());

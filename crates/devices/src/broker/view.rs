@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hearthgate_contracts::Change;
-use hearthgate_contracts::entities::Edit;
-use hearthgate_dialects::Directory;
+use hearthgate_contracts::devices::Readdressed;
+use hearthgate_dialects::{Directory, Pins};
 use hearthgate_gateway::{Epoch, Gateway, Refusal, Snapshot};
 use hearthgate_types::{Binding, DeviceId, Problems};
 use parking_lot::Mutex;
@@ -78,16 +78,21 @@ pub(super) async fn keep_pinning(shared: Arc<Shared>) {
 }
 
 async fn pin(shared: &Shared) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let View { snapshot: first, directory, .. } = shared.view().await?;
-    for (device, ieee) in directory.pins() {
-        let now = shared.gateway.snapshot().await?;
-        // The owner may have changed it meanwhile.
-        let unchanged = now.bindings().get(&device).filter(|&it| first.bindings().get(&device) == Some(it));
-        let Some(mut binding) = unchanged.cloned() else { continue };
-        binding.options.insert("ieee".into(), ieee);
-        let edit = Edit::new(device.entity());
-        let gateway = shared.gateway.clone();
-        tokio::task::spawn_blocking(move || gateway.commit(Change::EditDevice(edit, binding))).await??;
+    let View { snapshot, directory, .. } = shared.view().await?;
+    let Pins { addresses, unfit } = directory.pins();
+    if !unfit.is_empty() {
+        tracing::error!(devices = ?unfit, "the IEEE address of each is malformed, or is that of another device");
+    }
+    let readdressed = addresses.into_iter().filter_map(|(name, ieee)| {
+        let old = snapshot.bindings().get(&name)?.clone();
+        let mut new = old.clone();
+        new.options.insert("ieee".into(), ieee);
+        Some(Readdressed { name, old, new })
+    });
+    let (readdressed, gateway) = (Vec::from_iter(readdressed), shared.gateway.clone());
+    if !readdressed.is_empty() {
+        // If the owner has changed one meanwhile, this fails, and their change starts another pass.
+        tokio::task::spawn_blocking(move || gateway.commit(Change::Readdress(readdressed))).await??;
     }
     Ok(())
 }

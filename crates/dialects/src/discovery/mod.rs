@@ -96,7 +96,7 @@ impl Directory {
         }
         count_channels(&mut proposals);
 
-        let pins: BTreeMap<_, _> = self.pins().into_iter().collect();
+        let pins = self.pins().addresses;
         let members = self.fixed.units.list.iter().flat_map(|unit| &unit.members);
         let mut devices: Vec<_> = members.map(|member| (member.id.clone(), member.binding.clone())).collect();
         for (name, binding) in &mut devices {

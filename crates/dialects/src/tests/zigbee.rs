@@ -88,13 +88,24 @@ fn group_needs_every_member() {
 }
 
 #[test]
+fn address_that_cannot_be_pinned_holds_up_no_other() {
+    let mut directory = Directory::new(&Settings::default(), spellings::devices()).unwrap();
+    let mut malformed = directory.clone();
+    list(&mut directory, &[(DOOR_IEEE, "Front door"), (DOOR_IEEE, "hall/lamp")]);
+    list(&mut malformed, &[(DOOR_IEEE, "Front door"), ("0xZ", "hall/lamp")]);
+    for pins in [directory.pins(), malformed.pins()] {
+        assert_eq!((pins.addresses, pins.unfit), ([("door".into(), DOOR_IEEE.into())].into(), vec!["lamp".into()]));
+    }
+}
+
+#[test]
 fn rename_cannot_move_a_permission() {
     let mut swapped = home();
     list(&mut swapped, &[(DOOR_IEEE, "hall/lamp"), (LAMP_IEEE, "cellar"), ("0x00000000000000ff", "Front door")]);
     let mut rebuilt = Directory::new(&Settings::default(), spellings::devices()).unwrap();
     rebuilt.inherit(&swapped);
 
-    let pins = swapped.pins();
+    let pins = Vec::from_iter(swapped.pins().addresses);
     assert_eq!(pins, [("door".into(), DOOR_IEEE.into()), ("lamp".into(), LAMP_IEEE.into())]);
     let mut devices = spellings::devices();
     for ((_, binding), (_, ieee)) in devices.iter_mut().zip(pins) {
@@ -102,7 +113,7 @@ fn rename_cannot_move_a_permission() {
     }
     let mut restarted = Directory::new(&Settings::default(), devices).unwrap();
     list(&mut restarted, &[(DOOR_IEEE, "hall/lamp"), (LAMP_IEEE, "cellar"), ("0x00000000000000ff", "Front door")]);
-    assert_eq!(restarted.pins(), []);
+    assert_eq!(restarted.pins().addresses, [].into());
 
     for directory in [swapped, rebuilt, restarted] {
         expect(
