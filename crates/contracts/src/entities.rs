@@ -1,6 +1,6 @@
 //! The registry of people, devices and entities of any other type.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use hearthgate_policy::{Entity, Registry};
 use hearthgate_types::{EntityId, Json, Object, Problem};
@@ -148,9 +148,7 @@ pub(crate) fn put(state: &dyn State, entities: &[Entity], out: &mut Effects) -> 
     // An entity that can have no members lengthens no chain of groups but its own.
     let leaves = schema.is_some_and(|schema| entities.iter().all(|entity| !schema.allows_members(&entity.uid.kind)));
     let others = if leaves { groups_above(state, entities)? } else { all(state, None)? };
-    let merged: BTreeMap<_, _> =
-        others.into_iter().chain(entities.iter().cloned()).map(|it| (it.uid.clone(), it)).collect();
-    Ok(Registry::check_groups(&merged.into_values().collect::<Vec<_>>())?)
+    Ok(Registry::check_groups(others.iter().chain(entities))?)
 }
 
 fn groups_above(state: &dyn State, entities: &[Entity]) -> Result<Vec<Entity>, StateError> {

@@ -195,7 +195,7 @@ impl Home {
         self.commit_alone(by, change)
     }
 
-    pub(crate) fn commit_alone(&mut self, by: &str, change: Change) -> Result<Committed, HomeError> {
+    pub(crate) fn commit_alone(&mut self, by: &str, mut change: Change) -> Result<Committed, HomeError> {
         loop {
             // Validating a large policy takes seconds, so it is done before the write lock is taken.
             let (time, state) = (self.clock.now(), self.store.reader().state()?);
@@ -205,11 +205,11 @@ impl Home {
                 continue;
             }
             let sequence = sequence.unwrap_or(0);
-            let transaction =
-                Transaction::sign(&key.signing_key(), &key.origin, sequence, by, change.clone(), rand::random())?;
+            let transaction = Transaction::sign(&key.signing_key(), &key.origin, sequence, by, change, rand::random())?;
             let effects = hearthgate_contracts::execute(&state, &transaction, time)?;
-            self.check_addresses(&state, &change)?;
             let (basis, digest) = (state.change(), transaction.digest()?);
+            change = transaction.change;
+            self.check_addresses(&state, &change)?;
             let record = self.store.write(&self.keys.log, |writer| {
                 if writer.state() != basis {
                     return Ok(None);

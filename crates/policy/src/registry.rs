@@ -47,7 +47,7 @@ impl Engine {
 impl Registry {
     /// Converts the entities, and checks them against the schema.
     pub fn new(entities: &[Entity], schema: Option<&Schema>) -> Result<Self, Problems> {
-        Self::check_groups(entities)?;
+        Self::check_groups(entities.iter())?;
         Self::load(entities, schema)
     }
 
@@ -107,10 +107,11 @@ impl Registry {
     }
 
     /// Refuses a group that is inside itself, and a chain of groups past the limit, which Cedar would recurse down.
-    pub fn check_groups(entities: &[Entity]) -> Result<(), Problem> {
-        let parents = entities.iter().map(|entity| (&entity.uid, &entity.parents)).collect();
+    /// Of two entities with one name, the later counts.
+    pub fn check_groups<'a>(mut entities: impl Iterator<Item = &'a Entity> + Clone) -> Result<(), Problem> {
+        let parents = entities.clone().map(|entity| (&entity.uid, &entity.parents)).collect();
         let mut groups = Groups { parents, heights: FxHashMap::default(), path: Vec::new() };
-        entities.iter().try_for_each(|entity| groups.height(&entity.uid).map(drop))
+        entities.try_for_each(|entity| groups.height(&entity.uid).map(drop))
     }
 }
 
