@@ -1,6 +1,7 @@
 //! A set of policy files, parsed and checked.
 
 mod builder;
+mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -151,11 +152,17 @@ impl Rules {
     /// `is_new` picks the policies that Cedar must parse whole and validate.
     fn build(files: &RuleFiles, is_new: &dyn Fn(&str) -> bool) -> Result<Self, Problems> {
         let schema = files.schema.as_ref().map(Schema::parse).transpose()?;
-        let mut builder = Builder::new(schema.as_ref());
-        for (file, source) in (0..).zip(&files.policies) {
-            builder.add_file(file, source, is_new)?;
+        let statements = files.policies.iter().map(syntax::statements).collect::<Result<Vec<_>, _>>()?;
+        let mut new = Vec::new();
+        for (source, statements) in files.policies.iter().zip(&statements) {
+            new.extend(statements.iter().filter(|&it| is_new(&source.text[it.clone()])).map(|it| (source, it.clone())));
         }
-        let (rules, warnings) = builder.finish()?;
+        let warnings = validation::check(schema.as_ref(), &new)?;
+        let mut builder = Builder::default();
+        for ((file, source), statements) in (0..).zip(&files.policies).zip(statements) {
+            builder.add_file(file, source, statements);
+        }
+        let rules = builder.finish()?;
         Ok(Self { index: Index::new(&rules), schema, rules, files: files.clone(), warnings, named: OnceLock::new() })
     }
 }

@@ -1,30 +1,26 @@
-//! Turns the text of policies into rules, and finds their faults.
+//! Turns the text of policies that Cedar has accepted into rules.
 
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{
-    ActionConstraint, Effect, Eid, EntityReference, EntityUID, PolicyID, PolicySet, PrincipalOrResourceConstraint,
-    StaticPolicy,
+    ActionConstraint, Effect, Eid, EntityReference, EntityUID, PrincipalOrResourceConstraint, StaticPolicy,
 };
 use cedar_policy_core::parser::parse_policy_with_depth_limit;
-use cedar_policy_core::validator::ValidationMode;
-use hearthgate_types::limits::{EXPRESSION_DEPTH, NAME_BYTES, POLICY_BYTES};
+use hearthgate_types::limits::{EXPRESSION_DEPTH, NAME_BYTES};
 use hearthgate_types::{Problem, Problems, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::{SmolStr, format_smolstr};
 
 use super::Rule;
 use crate::statement::{Condition, Head};
-use crate::{Schema, syntax};
 
 /// The parsed shapes are dropped when there are this many.
 const SHAPES: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Builder<'a> {
-    schema: Option<&'a Schema>,
     rules: Vec<Rule>,
     ids: FxHashSet<SmolStr>,
     /// Of the policy at hand.
@@ -35,22 +31,12 @@ pub(super) struct Builder<'a> {
     /// Each entity that a scope names, once.
     entities: FxHashSet<Arc<EntityUID>>,
     problems: Problems,
-    warnings: Problems,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(schema: Option<&'a Schema>) -> Self {
-        Self { schema, ..Self::default() }
-    }
-
-    pub(super) fn add_file(
-        &mut self,
-        file: u32,
-        source: &'a Source,
-        is_new: &dyn Fn(&str) -> bool,
-    ) -> Result<(), Problem> {
+    pub(super) fn add_file(&mut self, file: u32, source: &'a Source, statements: Vec<Range<usize>>) {
         let name = source.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        let (mut line, mut counted, statements) = (1, 0, syntax::statements(source)?);
+        let (mut line, mut counted) = (1, 0);
         self.rules.reserve(statements.len());
         for bytes in statements {
             if self.problems.full() {
@@ -58,19 +44,13 @@ impl<'a> Builder<'a> {
             }
             line += source.text[counted..bytes.start].matches('\n').count();
             counted = bytes.start;
-            let (place, text) = (format_smolstr!("{name}:{line}"), &source.text[bytes.clone()]);
-            let added = is_new(text).then(|| parse(source, counted, text, &place)).transpose().and_then(|policy| {
-                self.add(file, source, bytes, place)?;
-                policy.map_or(Ok(()), |policy| self.validate(source, counted, policy))
-            });
+            let added = self.add(file, source, bytes, format_smolstr!("{name}:{line}"));
             self.problems.0.extend(added.err());
         }
-        Ok(())
     }
 
-    /// The rules, and the warnings about them.
-    pub(super) fn finish(self) -> Result<(Vec<Rule>, Vec<Problem>), Problems> {
-        self.problems.or((self.rules, self.warnings.0))
+    pub(super) fn finish(self) -> Result<Vec<Rule>, Problems> {
+        self.problems.or(self.rules)
     }
 
     fn add(&mut self, file: u32, source: &'a Source, bytes: Range<usize>, place: SmolStr) -> Result<(), Problem> {
@@ -145,34 +125,4 @@ impl<'a> Builder<'a> {
         self.entities.insert(shared.clone());
         shared
     }
-
-    fn validate(&mut self, source: &Source, base: usize, policy: StaticPolicy) -> Result<(), Problem> {
-        let Some(schema) = self.schema else { return Ok(()) };
-        let prefix = format!("for policy `{}`, ", policy.id());
-        let placed = |diagnostic: &dyn miette::Diagnostic| {
-            let problem = syntax::problem(source, base, diagnostic);
-            Problem { message: problem.message.replace(&prefix, ""), ..problem }
-        };
-        let mut set = PolicySet::new();
-        set.add_static(policy).map_err(|error| source.problem(base, error))?;
-        let result = schema.validator.validate(&set, ValidationMode::Strict);
-        // Cedar gives them in no fixed order. One with a hint is the most use.
-        let rank = |problem: &Problem| (problem.hint.is_none(), problem.to_string());
-        if let Some(problem) = result.validation_errors().map(|error| placed(error)).min_by_key(rank) {
-            return Err(if problem.hint.is_some() { problem } else { problem.hint("compare it with the schema") });
-        }
-        if !self.warnings.full() {
-            self.warnings.0.extend(result.validation_warnings().map(|warning| placed(warning)).min_by_key(rank));
-        }
-        Ok(())
-    }
-}
-
-fn parse(source: &Source, base: usize, text: &str, place: &str) -> Result<StaticPolicy, Problem> {
-    if text.len() > POLICY_BYTES {
-        let message = format!("this policy is longer than {POLICY_BYTES} bytes");
-        return Err(source.problem(base, message).hint("put long lists of entities in a group"));
-    }
-    parse_policy_with_depth_limit(Some(PolicyID::from_string(place)), text, Some(EXPRESSION_DEPTH))
-        .map_err(|errors| syntax::problem(source, base, &errors))
 }
