@@ -10,6 +10,7 @@ mod engine;
 mod entity;
 mod explain;
 mod index;
+mod memo;
 mod outline;
 mod pass;
 mod question;

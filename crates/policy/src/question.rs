@@ -18,6 +18,7 @@ use crate::Engine;
 use crate::convert::{self, Converter, Misfit, Record};
 use crate::index::Member;
 use crate::rules::Rule;
+use crate::schema::DeclaredAction;
 
 /// The context key under which policies read an action's properties.
 pub(crate) const ACTION_PROPERTIES: &str = "action";
@@ -39,8 +40,8 @@ impl<'a> Question<'a> {
         facts: &Facts,
         converter: &mut Converter,
     ) -> Result<Self, String> {
-        let (scope, declared) = resolve(engine, request)?;
-        let context = context(request, facts, declared, converter).map_err(|misfit| misfit.describe("context"))?;
+        let (scope, action) = resolve(engine, request)?;
+        let context = context(request, facts, action, converter).map_err(|misfit| misfit.describe("context"))?;
         let stored = &engine.registry.entities;
         let mut question = Self {
             rules: in_scope(engine, &scope),
@@ -109,8 +110,11 @@ fn in_scope<'a>(engine: &'a Engine, scope: &[Arc<EntityUID>; 3]) -> Vec<&'a Rule
     rules.filter(|rule| has_type(&rule.principal, &scope[0]) && has_type(&rule.resource, &scope[2])).collect()
 }
 
-/// Names the three entities, and gives the context that the schema declares for the action.
-fn resolve<'a>(engine: &'a Engine, request: &Request) -> Result<([Arc<EntityUID>; 3], Option<&'a Attributes>), String> {
+/// Names the three entities, and gives the schema's declaration of the action.
+fn resolve<'a>(
+    engine: &'a Engine,
+    request: &Request,
+) -> Result<([Arc<EntityUID>; 3], Option<&'a DeclaredAction>), String> {
     let (subject, name, resource) = (&request.subject.entity, &request.action.name, &request.resource.entity);
     let Some(schema) = engine.rules.schema() else {
         let action = EntityId::new("Action", name.clone());
@@ -128,16 +132,17 @@ fn resolve<'a>(engine: &'a Engine, request: &Request) -> Result<([Arc<EntityUID>
     {
         return Err(format!("in the schema, a {} cannot {name} a {}", subject.kind, resource.kind));
     }
-    static NONE: LazyLock<Attributes> = LazyLock::new(Attributes::default);
-    Ok((scope, Some(action.context().unwrap_or(&NONE))))
+    Ok((scope, Some(action)))
 }
 
 fn context(
     request: &Request,
     facts: &Facts,
-    declared: Option<&Attributes>,
+    action: Option<&DeclaredAction>,
     converter: &mut Converter,
 ) -> Result<Record, Misfit> {
+    static NONE: LazyLock<Attributes> = LazyLock::new(Attributes::default);
+    let declared = action.map(|action| action.context().unwrap_or(&NONE));
     let mut context = Record::new();
     let callers = request.context.iter().filter(|(key, _)| !Facts::RESERVED.contains(&key.as_str()));
     converter.extend(&mut context, callers, declared)?;
@@ -155,7 +160,11 @@ fn context(
             Some(Some(Type::Record { attrs, .. })) => Some(attrs),
             Some(_) => continue,
         };
-        context.insert(key.into(), converter.record(members, inner).map_err(|misfit| misfit.within(key))?);
+        let record = match action.and_then(|action| action.memo(key)) {
+            Some(memo) => memo.record(converter, members, inner),
+            None => converter.record(members, inner),
+        };
+        context.insert(key.into(), record.map_err(|misfit| misfit.within(key))?);
     }
     convert::require(&context, declared)?;
     Ok(context)

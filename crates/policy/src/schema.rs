@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use crate::convert::Converter;
+use crate::memo::Memo;
 use crate::syntax;
 
 /// The entity types and actions that policies, entities and requests must fit.
@@ -27,6 +28,8 @@ pub struct Schema {
 pub(crate) struct DeclaredAction {
     pub(crate) uid: Arc<EntityUID>,
     pub(crate) applies: ValidatorActionId,
+    home: Memo,
+    auth: Memo,
 }
 
 impl Schema {
@@ -126,6 +129,15 @@ impl Schema {
 }
 
 impl DeclaredAction {
+    /// For the record of the context with this key, unless that differs from request to request.
+    pub(crate) fn memo(&self, key: &str) -> Option<&Memo> {
+        match key {
+            "home" => Some(&self.home),
+            "auth" => Some(&self.auth),
+            _ => None,
+        }
+    }
+
     pub(crate) fn context(&self) -> Option<&Attributes> {
         match self.applies.context()? {
             Type::Record { attrs, .. } => Some(attrs),
@@ -157,7 +169,8 @@ fn name_actions(schema: &ValidatorSchema) -> FxHashMap<SmolStr, DeclaredAction> 
         let id: &str = uid.eid().as_ref();
         let short = uses[id] == 1 || uid.entity_type().to_string() == "Action";
         let name = if short { id.into() } else { uid.to_string().into() };
-        (name, DeclaredAction { uid: Arc::new(uid.clone()), applies: applies.clone() })
+        let (home, auth) = Default::default();
+        (name, DeclaredAction { uid: Arc::new(uid.clone()), applies: applies.clone(), home, auth })
     });
     named.collect()
 }
