@@ -106,6 +106,7 @@ pub async fn examine(
     findings.extend(facts(home, known)?);
     findings.extend(meter(home)?);
     findings.extend(home.clock().doubt().map(|(found, advice)| Check("clock").failure(found, advice)));
+    findings.extend(home.shortage().map(|(found, advice)| Check("disk").failure(found, advice)));
     findings.push(log(home));
     Ok(findings)
 }

@@ -170,6 +170,7 @@ impl From<Refusal> for AccountError {
         match refusal {
             Refusal::Forbidden(cause) => Self::Forbidden(format!("That was refused: {cause}.")),
             Refusal::Missing(cause) | Refusal::TooLarge(cause) => Self::Wrong(format!("That cannot be done: {cause}.")),
+            Refusal::Busy(_) => Self::Wrong(format!("That cannot be done now: {refusal}.")),
             Refusal::Unknown(_) | Refusal::Unavailable => Self::Unavailable,
         }
     }

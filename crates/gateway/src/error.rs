@@ -76,6 +76,9 @@ pub enum Refusal {
     /// The request is past a limit.
     #[error("{0}")]
     TooLarge(String),
+    /// It may be sound, and can be made again later.
+    #[error("{0}; try again in a few seconds")]
+    Busy(&'static str),
     /// The gateway's disk failed. The cause is in its own log, not told to callers.
     #[error("the gateway cannot use its log, so it allows nothing")]
     Unavailable,

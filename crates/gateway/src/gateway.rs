@@ -18,6 +18,7 @@ use crate::metrics::Metrics;
 use crate::model::{Assessed, Trainer};
 use crate::recorder::{Recorder, Terms, Unrecorded};
 use crate::report::Awaited;
+use crate::reserve::Reserve;
 use crate::signed::UnderWay;
 use crate::snapshot::{Latest, Snapshot};
 use crate::upkeep::Upkeep;
@@ -31,6 +32,7 @@ pub struct Gateway {
     pub(crate) clock: Clock,
     pub(crate) live: Arc<Live>,
     pub(crate) floods: Floods,
+    reserve: Arc<Reserve>,
     pub(crate) awaited: Awaited,
     pub(crate) under_way: UnderWay,
     pub(crate) visits: Visits,
@@ -79,10 +81,10 @@ impl Gateway {
         let latest = Arc::new(Latest::new(home.reopen()?)?);
         latest.cached().judge.refresh(home);
         let trainer = Trainer::new(latest.cached().judge.clone());
-        let live = Arc::<Live>::default();
+        let (live, reserve) = (Arc::<Live>::default(), Arc::<Reserve>::default());
         Ok(Self {
             recorder: Recorder::start(home.reopen()?, metrics.clone())?,
-            _upkeep: Upkeep::start(home.reopen()?, latest.clone(), live.clone(), trainer.clone())?,
+            _upkeep: Upkeep::start(home.reopen()?, latest.clone(), live.clone(), trainer.clone(), reserve.clone())?,
             home: Arc::new(Mutex::new(home.reopen()?)),
             settings: home.settings().clone(),
             clock: home.clock().clone(),
@@ -93,6 +95,7 @@ impl Gateway {
             parking: tokio::sync::Mutex::default(),
             latest,
             live,
+            reserve,
             trainer,
             metrics,
         })
@@ -173,6 +176,7 @@ impl Gateway {
         terms: Terms,
         entries: Vec<(Leaf, T)>,
     ) -> Result<Option<Vec<Recorded<T>>>, Refusal> {
+        self.reserve.charge(attempt, &entries)?;
         let nonce = attempt.caller.signed.as_ref().and_then(|signed| signed.unspent());
         match self.recorder.record(Terms { state: Some(attempt.snapshot.state), nonce, ..terms }, entries).await {
             Ok(recorded) => {

@@ -31,6 +31,7 @@ pub mod records;
 mod removal;
 mod replay;
 mod report;
+mod reserve;
 mod restore;
 mod rotation;
 pub mod settings;

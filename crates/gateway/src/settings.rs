@@ -96,6 +96,8 @@ pub struct FabricSettings {
 pub struct LogSettings {
     /// How long records of requests keep their bodies. 0 is for ever.
     pub retention_days: u16,
+    /// With less than this free on the disk, each caller is held to a slow rate.
+    pub reserve_mib: u32,
 }
 
 impl Settings {
@@ -180,7 +182,7 @@ impl Default for HoldSettings {
 
 impl Default for LogSettings {
     fn default() -> Self {
-        Self { retention_days: 730 }
+        Self { retention_days: 730, reserve_mib: 256 }
     }
 }
 

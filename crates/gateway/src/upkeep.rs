@@ -11,6 +11,7 @@ use crate::learning::Outlook;
 use crate::live::Live;
 use crate::model::{Background, Trainer};
 use crate::recorder::Joined;
+use crate::reserve::Reserve;
 use crate::snapshot::Latest;
 use crate::{Home, HomeError};
 
@@ -33,11 +34,13 @@ impl Upkeep {
         latest: Arc<Latest>,
         live: Arc<Live>,
         trainer: Arc<Trainer>,
+        reserve: Arc<Reserve>,
     ) -> Result<Self, HomeError> {
         home.keep_endings()?;
         if let Some((found, advice)) = home.clock().doubt() {
             tracing::warn!("{found}; {advice}");
         }
+        reserve.refresh(&home);
         let (stop, stopped) = mpsc::channel();
         let path = home.database();
         let mut next_expiry = Instant::now() + HOUR;
@@ -46,6 +49,7 @@ impl Upkeep {
         let run = move || {
             let (mut next_check, mut training) = (Instant::now() + TRAINING_CHECK, None);
             while stopped.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                reserve.refresh(&home);
                 // If this fails, so does every request, and it is tried again.
                 let _ = home.keep_endings();
                 // This finds a change whose command died before it rang the bell. A request reports any failure.

@@ -73,9 +73,6 @@ pub enum Turned {
     /// It is at fault.
     #[error(transparent)]
     Fault(#[from] Fault),
-    /// It may be sound, and can be made again later.
-    #[error("{0}; try again in a few seconds")]
-    Busy(&'static str),
     /// The gateway refuses it for a cause of its own.
     #[error(transparent)]
     Refusal(#[from] Refusal),
@@ -163,7 +160,7 @@ impl Gateway {
         snapshot.trust.check_bar(&holder)?;
         // Each visit is a record on the disk, so it draws on the allowance that the holder's refusals do.
         if !self.floods.admit(&holder, || "a presentation".into(), now.timestamp()) {
-            return Err(Turned::Busy("this pseudonym has presented too often"));
+            return Err(Refusal::Busy("this pseudonym has presented too often").into());
         }
         visits.nonces.spend(&evidence.presentation.nonce, visits.seconds_running())?;
         turn.was_worth_it();

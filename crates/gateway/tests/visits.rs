@@ -195,7 +195,7 @@ async fn holder_cannot_fill_the_log() {
         home.gateway.bar(&credential, &intent, "no", false).await.unwrap();
     }
     home.visit().await;
-    assert!(matches!(home.send(&home.sign(&home.ada).await).await, Err(Turned::Busy(_))));
+    assert!(matches!(home.send(&home.sign(&home.ada).await).await, Err(Turned::Refusal(Refusal::Busy(_)))));
     home.wait(1);
     home.visit().await;
 }

@@ -62,7 +62,6 @@ impl From<Turned> for Failure {
     fn from(turned: Turned) -> Self {
         let status = match turned {
             Turned::Refusal(refusal) => return refusal.into(),
-            Turned::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Turned::Fault(Fault::Oversized) => StatusCode::PAYLOAD_TOO_LARGE,
             Turned::Fault(_) => StatusCode::UNAUTHORIZED,
         };

@@ -85,6 +85,7 @@ impl From<Refusal> for End {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Unknown(cause) => Self::Revoked(Fault::new(code::NOT_AUTHORISED, cause)),
+            Refusal::Busy(cause) => Self::Closed(Fault::new(code::QUOTA_EXCEEDED, cause)),
             _ => Self::Closed(Fault::new(code::FAILED, "the gateway cannot record, so it allows nothing")),
         }
     }

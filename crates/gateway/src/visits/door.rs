@@ -83,7 +83,7 @@ impl Door {
     fn join(&self, address: IpAddr) -> Result<Place<'_>, Turned> {
         let mut waiting = self.waiting.lock();
         if waiting.len() >= WAITING || waiting.iter().filter(|other| **other == address).count() >= WAITING_EACH {
-            return Err(Turned::Busy("too many presentations are waiting"));
+            return Err(Refusal::Busy("too many presentations are waiting").into());
         }
         waiting.push(address);
         Ok(Place(self, address))

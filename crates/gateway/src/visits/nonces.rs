@@ -55,7 +55,7 @@ impl Nonces {
         let (opened, mut spent) = (self.open(nonce)?, self.spent.lock());
         spent.check(opened, now)?;
         if spent.nonces.len() >= SPENT {
-            return Err(Turned::Busy("too many presentations have come lately"));
+            return Err(Refusal::Busy("too many presentations have come lately").into());
         }
         spent.nonces.insert(opened);
         Ok(())
@@ -114,7 +114,7 @@ mod tests {
     fn full_table_refuses_and_forgets_nothing() {
         let nonces = Nonces::new([1; 32]);
         (0..SPENT as u64).for_each(|random| nonces.spend(&nonces.issue(0, random), 0).unwrap());
-        assert!(matches!(nonces.spend(&nonces.issue(1, 0), 1), Err(Turned::Busy(_))));
+        assert!(matches!(nonces.spend(&nonces.issue(1, 0), 1), Err(Turned::Refusal(Refusal::Busy(_)))));
         assert_eq!(nonces.check(&nonces.issue(0, 0), 1), Err(REPLAYED));
     }
 }

@@ -49,7 +49,7 @@ impl Trust {
             tokens.remove(oldest);
         }
         if tokens.len() >= TOKENS {
-            return Err(Turned::Busy("too many tokens for presentations are in use"));
+            return Err(Refusal::Busy("too many tokens for presentations are in use").into());
         }
         tokens.push((hash, presented));
         Ok(())

@@ -4,6 +4,7 @@
 mod changes;
 mod jumps;
 mod model;
+mod reserve;
 
 use std::sync::Arc;
 
