@@ -1,5 +1,6 @@
 //! Proposing and approving what needs a quorum.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -233,11 +234,7 @@ impl Approve {
             found.with_context(|| format!("no motion {:?} waits; it may have passed or lapsed", self.id))?;
         note(format_args!("{} proposes to {}", proposal.by, describe(&proposal.motion, &state)?));
         if let Motion::Rules(files) = &proposal.motion {
-            files
-                .schema
-                .iter()
-                .chain(&files.policies)
-                .for_each(|file| note(format_args!("\n// {}\n{}", file.name, file.text)));
+            note(format_args!("{}", difference(&policies::current(&Under(&state, COMMON))?, files)?));
         }
         if !self.yes && io::stdin().is_terminal() {
             write!(io::stderr(), "Approve it? [y/N] ")?;
@@ -247,6 +244,24 @@ impl Approve {
         let (_, done) = client.call(&Call::Approve(id.as_str().into()))?;
         client.print(out, &json!({ "motion": id, "done": done }), &done)
     }
+}
+
+/// The rules that go and that come, and the schema if it changes. A `forbid` that is left out must not go unseen.
+fn difference(present: &RuleFiles, next: &RuleFiles) -> anyhow::Result<String> {
+    let mut text = match &next.schema {
+        _ if next.has_schema_of(present) => String::new(),
+        Some(schema) => format!("\nThe new schema:\n{}\n", schema.text.trim_end()),
+        None => "\nThe schema is dropped.\n".into(),
+    };
+    let (present, next) = (Rules::load(present)?, Rules::load(next)?);
+    for (sign, these, others) in [('-', &present, &next), ('+', &next, &present)] {
+        let others: BTreeSet<_> = others.outline().map(|(_, rule)| rule).collect();
+        for (_, rule) in these.outline().filter(|(_, rule)| !others.contains(rule)) {
+            text.push('\n');
+            text.extend(rule.lines().map(|line| format!("{sign} {line}\n")));
+        }
+    }
+    Ok(if text.is_empty() { "No rule changes.".into() } else { text })
 }
 
 /// What a motion would change, from the state as it now is. A motion replaces all validators or all parameters, so one
@@ -288,4 +303,20 @@ pub(super) fn describe(motion: &Motion, common: &Rows) -> anyhow::Result<String>
         Motion::Set(Setting::Limit(name, None) | Setting::Resource(name, None)) => vec![format!("remove {name}")],
     };
     Ok(if changes.is_empty() { "change nothing".into() } else { changes.join("; ") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn approver_sees_the_rule_that_is_dropped_and_not_those_that_stay() {
+        let files = |text: &str| RuleFiles { schema: None, policies: vec![Source::new("shared.cedar", text)] };
+        let (kept, dropped) = ("permit (principal, action, resource);", "forbid (principal,\naction, resource);");
+        let added = "permit (principal is User, action, resource);";
+        let (present, next) = (files(&format!("{kept}\n{dropped}")), files(&format!("{added} // new\n{kept}")));
+        let expected = format!("\n- forbid (principal,\n- action, resource);\n\n+ {added}\n");
+        assert_eq!(difference(&present, &next).unwrap(), expected);
+        assert_eq!(difference(&next, &next).unwrap(), "No rule changes.");
+    }
 }
