@@ -105,7 +105,7 @@ impl Channel {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         for name in [&self.channel, &self.chaincode].into_iter().chain(self.endorsers.iter().map(|it| &it.msp)) {
             if !(1..250).contains(&name.len()) || !name.bytes().all(plain) {
-                return Err(format!("{name:.80?} cannot name a channel, a chaincode or an MSP"));
+                return Err(format!("{name:?} cannot name a channel, a chaincode or an MSP"));
             }
         }
         match self.endorsers.iter().find(|it| !seen.insert(&it.msp) || it.authorities.is_empty()) {

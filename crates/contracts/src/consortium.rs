@@ -28,6 +28,7 @@ mod work;
 pub use call::{Answer, Call};
 pub use envelope::{ENVELOPE_BYTES, Envelope, Inadmissible, Verified};
 pub use governance::{found, validators};
+use hearthgate_types::quoted;
 use jiff::Timestamp;
 pub use signers::{admit, may_read};
 
@@ -122,7 +123,7 @@ pub fn check_name(name: &str) -> Result<(), hearthgate_types::Problem> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if name.is_empty() || name.len() > 64 || !name.bytes().all(plain) {
         let cause = "a name in a consortium takes 1 to 64 of the letters a to z, digits, dots, dashes and underscores";
-        return Err(hearthgate_types::Problem::new(format_args!("{name:.80?}"), cause));
+        return Err(hearthgate_types::Problem::new(quoted(&name), cause));
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Which issuer of private credentials may vouch for which attribute, and which pseudonyms are barred.
 
 use hearthgate_credentials::{Listing, PSEUDONYM, is_fingerprint};
-use hearthgate_types::{EntityId, Problem};
+use hearthgate_types::{EntityId, Problem, quoted};
 
 use crate::state::list;
 use crate::{Effects, Rejection, State, StateError};
@@ -48,7 +48,7 @@ pub(crate) fn trust(state: &dyn State, listing: &Listing, out: &mut Effects) -> 
 pub(crate) fn distrust(state: &dyn State, name: &str, out: &mut Effects) -> Result<(), Rejection> {
     let key = format!("{PREFIX}{name}");
     if state.get(&key)?.is_none() {
-        return Err(Problem::new(format_args!("issuer {name:.64?}"), "it is not listed").into());
+        return Err(Problem::new(format_args!("issuer {}", quoted(&name)), "it is not listed").into());
     }
     out.what = format!("stop trusting issuer {name}");
     out.writes.remove(key);
@@ -56,7 +56,7 @@ pub(crate) fn distrust(state: &dyn State, name: &str, out: &mut Effects) -> Resu
 }
 
 pub(crate) fn set_barred(state: &dyn State, pseudonym: &str, bar: bool, out: &mut Effects) -> Result<(), Rejection> {
-    let fault = |cause| Problem::new(format_args!("{pseudonym:.64?}"), cause).hint("see `hearthgate visit list`");
+    let fault = |cause| Problem::new(quoted(&pseudonym), cause).hint("see `hearthgate visit list`");
     if !is_fingerprint(pseudonym) {
         return Err(fault("a pseudonym has 32 hex digits, in lower case").into());
     }

@@ -17,7 +17,7 @@ mod state;
 mod transaction;
 pub mod users;
 
-use hearthgate_types::{EntityId, Problem, Problems};
+use hearthgate_types::{EntityId, Problem, Problems, quoted};
 use jiff::Timestamp;
 pub use state::{Rows, State, StateError, Under, Writes};
 pub use transaction::{Change, Transaction};
@@ -104,7 +104,7 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
 fn check_name(name: &str) -> Result<(), Problem> {
     if name.is_empty() || name.len() > 200 || name.trim() != name || name.contains(char::is_control) {
         let cause = "a name takes 1 to 200 bytes, with no control character and no space at either end";
-        return Err(Problem::new(format_args!("{name:.200?}"), cause));
+        return Err(Problem::new(quoted(&name), cause));
     }
     Ok(())
 }

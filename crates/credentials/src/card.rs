@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hearthgate_types::{Bytes, Json, Object, Problem};
+use hearthgate_types::{Bytes, Json, Object, Problem, quoted};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -138,7 +138,7 @@ impl Card {
         if self.attributes().contains(name) {
             return Ok(());
         }
-        Err(format!("{name:.64?} is not on the card of {}, which has {}", self.name(), joined(self.attributes())))
+        Err(format!("{} is not on the card of {}, which has {}", quoted(&name), self.name(), joined(self.attributes())))
     }
 
     fn period_seconds(&self) -> i64 {
@@ -167,7 +167,7 @@ impl TryFrom<Printed> for Card {
 
     fn try_from(printed: Printed) -> Result<Self, Problem> {
         let Printed { name, attributes, period_hours, key, .. } = &printed;
-        let fault = |cause: String| Err(Problem::new(format_args!("issuer {name:.64?}"), cause));
+        let fault = |cause: String| Err(Problem::new(format_args!("issuer {}", quoted(&name)), cause));
         if !is_word(name, "-_.") {
             return fault(format!("a name is a letter, then letters, digits, - _ or . up to {NAME_BYTES} in all"));
         }
@@ -175,7 +175,10 @@ impl TryFrom<Printed> for Card {
             return fault(format!("a card has 1 to {ATTRIBUTES} attributes"));
         }
         if let Some(odd) = attributes.iter().find(|name| !is_word(name, "_")) {
-            return fault(format!("the attribute {odd:.64?} must be a letter, then letters, digits or _"));
+            return fault(format!(
+                "the attribute {} must be a letter, then letters, digits or _, up to {NAME_BYTES} in all",
+                quoted(&odd)
+            ));
         }
         if !(1..=PERIOD_HOURS).contains(period_hours) {
             return fault(format!("a period has 1 to {PERIOD_HOURS} hours"));

@@ -1,5 +1,6 @@
 //! Why a presentation is refused.
 
+use hearthgate_types::quoted;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use smol_str::SmolStr;
@@ -28,7 +29,7 @@ pub enum Fault {
     #[error("this home does not trust the issuer {0:.32?}")]
     UnknownIssuer(SmolStr),
     /// A credential's issuer is listed, but not for an attribute that it discloses.
-    #[error("the issuer {issuer} is not trusted for the attribute {attribute:.64?}")]
+    #[error("the issuer {issuer} is not trusted for the attribute {}", quoted(.attribute))]
     NotVouched {
         /// Its name.
         issuer: SmolStr,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hearthgate_types::{Object, Problem};
+use hearthgate_types::{Object, Problem, quoted};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -218,5 +218,5 @@ fn enrolled<'a>(holders: &'a mut BTreeMap<SmolStr, Enrolled>, name: &str) -> Res
 }
 
 fn about(name: &str, cause: String) -> Problem {
-    Problem::new(format_args!("holder {name:.200?}"), cause)
+    Problem::new(format_args!("holder {}", quoted(&name)), cause)
 }

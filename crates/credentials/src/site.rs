@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use hearthgate_types::quoted;
 use serde::{Deserialize, Serialize};
 
 use crate::{fingerprint, is_fingerprint};
@@ -40,7 +41,7 @@ impl FromStr for Site {
         {
             return Ok(Self(lower.strip_suffix(":443").unwrap_or(&lower).into()));
         }
-        Err(format!("{text:.80?} is not a site; `hearthgate visit site` prints a home's"))
+        Err(format!("{} is not a site; `hearthgate visit site` prints a home's", quoted(&text)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use hearthgate_learning::Address;
-use hearthgate_types::Problem;
+use hearthgate_types::{Problem, quoted};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::Uri;
@@ -47,7 +47,7 @@ impl Kubo {
                 && has_port == uri.port_u16().is_some()
         };
         if !url.parse().is_ok_and(usable) || url.contains(['?', '#']) {
-            let problem = Problem::new(format_args!("{url:.200?}"), "it is not the address of a Kubo node's RPC API");
+            let problem = Problem::new(quoted(&url), "it is not the address of a Kubo node's RPC API");
             return Err(problem.hint(format_args!("write it like {}", Self::USUAL_URL)));
         }
         // The API has no login, so it is on the user's own network: no proxy applies, and no redirect leads away.

@@ -1,6 +1,6 @@
 //! Checks bindings, and gathers those that share hardware into units.
 
-use hearthgate_types::{Binding, DeviceId, Dialect, Problem};
+use hearthgate_types::{Binding, DeviceId, Dialect, Problem, quoted};
 use rustc_hash::FxHashMap;
 
 use crate::mapping::{self, Table};
@@ -17,7 +17,7 @@ pub fn check_name(name: &DeviceId) -> Result<(), Problem> {
 }
 
 pub(crate) fn fault(name: &DeviceId, cause: impl std::fmt::Display) -> Problem {
-    Problem::new(format_args!("device {:.80?}", name.0.as_str()), cause)
+    Problem::new(format_args!("device {}", quoted(&name.0)), cause)
 }
 
 /// The units found so far, and where each device is among them.
@@ -59,7 +59,7 @@ impl Units {
         if let Some(&other) = ieee.as_ref().and_then(|ieee| self.by_ieee.get(ieee)).filter(|&&other| other != index) {
             return Err(fault(
                 &name,
-                format_args!("{} has the same IEEE address", quoted(&self.list[other].members[0])),
+                format_args!("{} has the same IEEE address", the_device(&self.list[other].members[0])),
             ));
         }
         match self.list.get_mut(index) {
@@ -77,14 +77,14 @@ impl Units {
     }
 }
 
-pub(crate) fn quoted(member: &Member) -> String {
-    format!("the device {:.80?}", member.id.0.as_str())
+pub(crate) fn the_device(member: &Member) -> String {
+    format!("the device {}", quoted(&member.id.0))
 }
 
 fn check_sibling(unit: &Unit, new: &Member) -> Result<(), Problem> {
     for old in &unit.members {
         if old.channel.is_none() || new.channel.is_none() || old.channel == new.channel {
-            let problem = fault(&new.id, format_args!("{} has the same address", quoted(old)));
+            let problem = fault(&new.id, format_args!("{} has the same address", the_device(old)));
             return Err(if options(unit.dialect).contains(&"channel") {
                 problem.hint("if they are two outputs of one device, give each its own `channel` option")
             } else {
@@ -93,7 +93,10 @@ fn check_sibling(unit: &Unit, new: &Member) -> Result<(), Problem> {
         }
         for key in ["channels", "ieee", "fallback", "groups", "id"] {
             if old.option(key).zip(new.option(key)).is_some_and(|(one, other)| one != other) {
-                return Err(fault(&new.id, format_args!("{} is the same hardware, with another `{key}`", quoted(old))));
+                return Err(fault(
+                    &new.id,
+                    format_args!("{} is the same hardware, with another `{key}`", the_device(old)),
+                ));
             }
         }
     }
@@ -116,7 +119,7 @@ fn unit_of(settings: &Settings, id: DeviceId, binding: Binding) -> Result<Unit, 
     check_name(&id)?;
     let (dialect, known) = (binding.dialect, options(binding.dialect));
     if let Some(key) = binding.options.keys().find(|key| !known.contains(&key.as_str())) {
-        let problem = fault(&id, format_args!("{dialect} has no option {key:.80?}"));
+        let problem = fault(&id, format_args!("{dialect} has no option {}", quoted(&key)));
         return Err(if known.is_empty() { problem } else { problem.hint(format_args!("it has {}", known.join(", "))) });
     }
     let channel = binding.options.get("channel").cloned();
@@ -164,7 +167,7 @@ fn address_of(settings: &Settings, member: &mut Member) -> Result<(String, Table
                 !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
             };
             if !topic.split_once('.').is_some_and(|(domain, object)| word(domain) && word(object)) {
-                return Err(format!("{topic:.80?} is not an entity id such as light.kitchen"));
+                return Err(format!("{} is not an entity id such as light.kitchen", quoted(&topic)));
             }
             let (volts, phases) = evcc::supply(&settings.evcc, member);
             evcc::check_supply(volts, phases)?;

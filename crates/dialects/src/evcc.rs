@@ -1,6 +1,6 @@
 //! evcc: `<root>/loadpoints/<n>/<key>/set`, and the same for `site` and `vehicles/<name>`.
 
-use hearthgate_types::{Dialect, Order, Watts};
+use hearthgate_types::{Dialect, Order, Watts, quoted};
 
 use crate::class::{Audience, stand_in};
 use crate::routes::{Hearers, Owner, Rank, Routes};
@@ -41,7 +41,7 @@ pub(crate) fn address(settings: &EvccSettings, member: &Member) -> Result<String
         ("loadpoints", Some(number)) if is_number(number) => Ok(topic.into()),
         ("vehicles", Some(name)) if !name.contains('/') => Ok(topic.into()),
         ("site", None) => Ok(topic.into()),
-        _ => Err(format!("the topic {topic:.80?} is not loadpoints/N (from 1), site or vehicles/NAME")),
+        _ => Err(format!("the topic {} is not loadpoints/N (from 1), site or vehicles/NAME", quoted(&topic))),
     }
 }
 

@@ -1,14 +1,16 @@
 //! MQTT topics and topic filters.
 
+use hearthgate_types::quoted;
+
 use crate::TOPIC_BYTES;
 
 /// Why `topic` cannot be a device's address.
 pub(crate) fn check_topic(topic: &str) -> Result<(), String> {
     if topic.contains(['+', '#']) {
-        return Err(format!("the topic {topic:.80?} has a wildcard, + or #"));
+        return Err(format!("the topic {} has a wildcard, + or #", quoted(&topic)));
     }
     if topic.starts_with('/') || topic.ends_with('/') {
-        return Err(format!("the topic {topic:.80?} starts or ends with a slash"));
+        return Err(format!("the topic {} starts or ends with a slash", quoted(&topic)));
     }
     check_filter(topic)
 }
@@ -23,7 +25,7 @@ pub(crate) fn check_filter(filter: &str) -> Result<(), String> {
         _ if !is_well_formed(filter) => "has a wildcard that is not a whole level, or a # before its end",
         _ => return Ok(()),
     };
-    Err(format!("the topic {filter:.80?} {fault}"))
+    Err(format!("the topic {} {fault}", quoted(&filter)))
 }
 
 /// Whether every wildcard stands where MQTT allows it.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hearthgate_types::{Order, Watts};
+use hearthgate_types::{Order, Watts, quoted};
 
 use crate::routes::{Hearers, Rank, Routes};
 use crate::spell::Spelled;
@@ -33,10 +33,11 @@ impl Table {
                 return Err("the option `mapping` cannot be combined with others".into());
             }
             let listed = settings.mappings.get(name);
-            return Self::new(listed.ok_or_else(|| format!("the settings have no mapping {name:.80?}"))?, topic);
+            return Self::new(listed.ok_or_else(|| format!("the settings have no mapping {}", quoted(&name)))?, topic);
         }
         if options.is_empty() {
-            let cause = || format!("the settings have no mapping {topic:.80?}; name one with the option `mapping`");
+            let cause =
+                || format!("the settings have no mapping {}; name one with the option `mapping`", quoted(&topic));
             return Self::new(settings.mappings.get(topic).ok_or_else(cause)?, topic);
         }
         let command = |(action, payload): (&String, &String)| MappedCommand {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hearthgate_types::{DeviceId, Dialect, Problem};
 
-use crate::address::{Units, fault, quoted};
+use crate::address::{Units, fault, the_device};
 use crate::class::{Audience, stand_in};
 use crate::trie::{Entry, Trie};
 use crate::unit::Unit;
@@ -131,7 +131,7 @@ impl<'a> Routes<'a> {
             return self.trie.insert(filter, rank as usize, Route { audience, role, owner });
         };
         let holder = match rival.value.owner {
-            Owner::Unit(index) => quoted(&self.units.list[index].members[0]),
+            Owner::Unit(index) => the_device(&self.units.list[index].members[0]),
             Owner::Shared(name) => name.into(),
         };
         let cause = format!("its topics {filter} overlap {}, which belong to {holder}", rival.filter);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hearthgate_types::{DeviceKind, Dialect, Json, Order};
+use hearthgate_types::{DeviceKind, Dialect, Json, Order, quoted};
 
 use crate::address::{Units, check_output};
 use crate::class::{Audience, stand_in};
@@ -24,7 +24,7 @@ const QUERIES: [&str; 9] =
 
 pub(crate) fn check_topic(topic: &str) -> Result<(), String> {
     if topic.contains('%') {
-        return Err(format!("the topic {topic:.80?} has a %; write out what the device puts in its place"));
+        return Err(format!("the topic {} has a %; write out what the device puts in its place", quoted(&topic)));
     }
     filter::check_topic(topic)
 }
@@ -44,7 +44,7 @@ pub(crate) fn address(settings: &TasmotaSettings, member: &Member) -> Result<Str
     let topic = &member.binding.topic;
     check_topic(topic)?;
     if settings.prefixes.iter().any(|prefix| filter::below(topic, prefix).is_some()) {
-        return Err(format!("give the device's Topic alone, without the prefix in {topic:.80?}"));
+        return Err(format!("give the device's Topic alone, without the prefix in {}", quoted(&topic)));
     }
     check_output(member, 1, &[])?;
     member.option("full_topic").map_or(Ok(()), check_full_topic)?;

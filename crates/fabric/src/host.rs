@@ -8,7 +8,7 @@ use hearthgate_chain::{Genesis, Hash, Key};
 use hearthgate_contracts::consortium::signers::{self, Role, Signer};
 use hearthgate_contracts::consortium::{self, Call, Contracts, Envelope, Inadmissible, Moment, anchors, homes};
 use hearthgate_contracts::{State, StateError, Writes};
-use hearthgate_types::Problem;
+use hearthgate_types::{Problem, quoted};
 
 use crate::caller::Caller;
 use crate::{AuditKey, FOUND, READ, SUBMIT};
@@ -143,7 +143,7 @@ impl Host {
         for prefix in prefixes {
             let Ok(prefix) = str::from_utf8(prefix) else { return refuse("a prefix is not text") };
             if !consortium::may_read(view, key, prefix)? {
-                return refuse(format_args!("the {} {} may not read {prefix:.100?}", signer.role, signer.name));
+                return refuse(format_args!("the {} {} may not read {}", signer.role, signer.name, quoted(&prefix)));
             }
             rows.extend(view.scan(prefix)?.into_iter().map(|(key, value)| (key.into_bytes(), value)));
             tags.insert(self.tag(section(prefix)));

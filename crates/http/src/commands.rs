@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_devices::{Dispatcher, Ending};
 use hearthgate_gateway::{Approver, Hold, Refusal};
-use hearthgate_types::{BadRequest, DeviceId, Intent, Json, Order, RecordIndex};
+use hearthgate_types::{BadRequest, DeviceId, Intent, Json, Order, RecordIndex, quoted};
 use serde_json::json;
 
 use crate::call::{Call, credential};
@@ -21,7 +21,7 @@ pub(crate) async fn command(api: &Api, request: Request) -> Reply {
     let order =
         Order::from_action(&action, body.remove("value").filter(|value| *value != Json::Null)).map_err(BadRequest)?;
     if let Some(key) = body.keys().next() {
-        return Err(BadRequest(format!("{key:.64?} is not one of device, action and value")).into());
+        return Err(BadRequest(format!("{} is not one of device, action and value", quoted(&key))).into());
     }
     finish(api, async move |dispatcher| dispatcher.order(&credential, &Intent { device, order }).await).await
 }

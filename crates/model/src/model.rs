@@ -1,5 +1,6 @@
 //! A home's model: an encoder, trees and a calibration, in a stored form with a version.
 
+use hearthgate_types::quoted;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +79,7 @@ impl Model {
         let (trees, names) = Trees::from_lightgbm(text)?;
         let column = |name: &String| {
             let unknown =
-                || ModelError(format!("its feature {name:.60?} is not a column of `hearthgate model export`"));
+                || ModelError(format!("its feature {} is not a column of `hearthgate model export`", quoted(&name)));
             Features::NAMES.iter().position(|known| known == name).ok_or_else(unknown)
         };
         let input = Input::Chosen(names.iter().map(column).collect::<Result<_, _>>()?);

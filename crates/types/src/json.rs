@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
 use crate::limits::JSON_DEPTH;
+use crate::quoted;
 
 /// A JSON object, sorted by key.
 pub type Object = BTreeMap<SmolStr, Json>;
@@ -180,7 +181,7 @@ impl<'de> Visitor<'de> for Depth {
         let mut members = Object::new();
         while let Some(key) = map.next_key::<SmolStr>()? {
             if members.insert(key.clone(), map.next_value_seed(inner)?).is_some() {
-                return Err(de::Error::custom(format_args!("the key {key:.80?} is given twice")));
+                return Err(de::Error::custom(format_args!("the key {} is given twice", quoted(&key))));
             }
         }
         Ok(Json::Object(members))

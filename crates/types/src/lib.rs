@@ -30,7 +30,7 @@ pub use device::{DeviceId, DeviceKind, Watts};
 pub use entity::EntityId;
 pub use json::{Json, Object};
 pub use order::{Intent, Order};
-pub use problem::{Problem, Problems, Source};
+pub use problem::{Problem, Problems, Source, quoted};
 pub use request::{Action, BadRequest, Party, Request, Target};
 pub use scored::Scored;
 pub use version::Versioned;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{DeviceId, EntityId, Json, Object, Request, Watts};
+use crate::{DeviceId, EntityId, Json, Object, Request, Watts, quoted};
 
 /// One effect of a command: this order, to this device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,8 +126,9 @@ impl Order {
                 None => Err(needs("the name of a mode")),
             },
             _ => Err(format!(
-                "{action:.64?} is not an action; try switchOn, switchOff, lock, unlock, open, close, setLevel, \
-                 setPower, setTemperature or setMode"
+                "{} is not an action; try switchOn, switchOff, lock, unlock, open, close, setLevel, \
+                 setPower, setTemperature or setMode",
+                quoted(&action)
             )),
         }
     }

@@ -136,9 +136,24 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
+/// A user's text for a message: in quotes, with escapes, and cut short if it is long. `{:.80?}` would not cut it.
+pub fn quoted(text: &impl AsRef<str>) -> String {
+    let text = text.as_ref();
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_text_is_cut_short_when_it_is_quoted() {
+        assert_eq!(quoted(&"a\n"), r#""a\n""#);
+        assert_eq!(quoted(&"ü".repeat(100_000)), format!("{:?}…", "ü".repeat(80)));
+    }
 
     #[test]
     fn problem_points_at_its_line_and_column() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::{fmt, iter, mem};
 
-use hearthgate_types::{Bytes, EntityId, Problem};
+use hearthgate_types::{Bytes, EntityId, Problem, quoted};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -188,7 +188,7 @@ pub fn check_name(name: &str) -> Result<(), Problem> {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
     if name.is_empty() || name.len() > 64 || !name.bytes().all(plain) {
         let cause = "a certificate's name takes 1 to 64 ASCII letters, digits and the signs - _ . @";
-        return Err(Problem::new(format_args!("{name:.200?}"), cause));
+        return Err(Problem::new(quoted(&name), cause));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hearthgate_types::{Json, Problem, Problems, Source};
+use hearthgate_types::{Json, Problem, Problems, Source, quoted};
 use serde::Deserialize;
 
 use super::{Access, Rule, Rules, widened};
@@ -173,7 +173,7 @@ fn role_rules(source: &Source, role: &Role, left_out: &mut Vec<Problem>) -> Resu
                 left_out.extend((!acl.allow).then(|| Problem::new(place, "a policy cannot forbid unsubscribing")));
                 continue;
             }
-            _ => return Err(Problem::new(place, format_args!("{:.40?} is not a type of rule", acl.acltype))),
+            _ => return Err(Problem::new(place, format_args!("{} is not a type of rule", quoted(&acl.acltype)))),
         };
         if !filter::is_well_formed(&acl.topic) {
             return Err(Problem::new(

@@ -2,7 +2,7 @@
 
 mod network;
 
-use hearthgate_types::{DeviceKind, Dialect, Json, Object, Order};
+use hearthgate_types::{DeviceKind, Dialect, Json, Object, Order, quoted};
 pub(crate) use network::{Inventory, Network, Request, holds_request};
 use serde_json::json;
 
@@ -21,7 +21,7 @@ const ENDPOINTS: [&str; 9] =
 pub(crate) fn address(member: &Member) -> Result<String, String> {
     let name = &member.binding.topic;
     if name.starts_with("bridge") || name.eq_ignore_ascii_case("coordinator") {
-        return Err(format!("Zigbee2MQTT keeps the name {name:.80?} for itself"));
+        return Err(format!("Zigbee2MQTT keeps the name {} for itself", quoted(&name)));
     }
     if name.split('/').skip(1).any(|level| level == "set" || level == "get") {
         return Err("give the friendly name alone, without /set or /get".into());

@@ -2,7 +2,7 @@
 
 use csv::StringRecord;
 use hearthgate_risk::{Agent, Sighting};
-use hearthgate_types::{Problem, Source};
+use hearthgate_types::{Problem, Source, quoted};
 
 use super::stamps::{self, Stamp};
 
@@ -72,23 +72,26 @@ fn login(cells: [&str; COLUMNS.len()], (time, local): Stamp) -> Result<Option<Lo
     match (success.to_lowercase().as_str(), success.replace(',', ".").parse::<f64>()) {
         ("true" | "yes", _) | (_, Ok(1.0)) => {}
         ("false" | "no", _) | (_, Ok(0.0)) => return Ok(None),
-        _ => return Err(format!("success is {success:.80?}; write 1 or 0")),
+        _ => return Err(format!("success is {}; write 1 or 0", quoted(&success))),
     }
     if user.is_empty() || user.contains(char::is_control) {
-        return Err(format!("{user:.80?} is not a user's name"));
+        return Err(format!("{} is not a user's name", quoted(&user)));
     }
     if !["", "-"].contains(&country) && (country.len() != 2 || !country.bytes().all(|byte| byte.is_ascii_alphabetic()))
     {
-        return Err(format!("{country:.80?} is not a country; write its two letters, such as NO"));
+        return Err(format!("{} is not a country; write its two letters, such as NO", quoted(&country)));
     }
     let Some(class) = DEVICES.iter().find(|known| device.eq_ignore_ascii_case(known)) else {
-        return Err(format!("{device:.80?} is not a kind of device; write desktop, mobile, tablet, bot or unknown"));
+        return Err(format!(
+            "{} is not a kind of device; write desktop, mobile, tablet, bot or unknown",
+            quoted(&device)
+        ));
     };
     let sighting = Sighting {
         time,
         minute_of_day: local.hour() as u16 * 60 + local.minute() as u16,
         weekday: local.weekday().to_monday_one_offset() as u8,
-        address: ip.parse().map_err(|_| format!("{ip:.80?} is not an IP address"))?,
+        address: ip.parse().map_err(|_| format!("{} is not an IP address", quoted(&ip)))?,
         browser_key: None,
         agent: Agent::new("", "", class),
         country: (country.len() == 2).then(|| country.to_uppercase().into()),

@@ -1,5 +1,6 @@
 //! A column of times, in ISO 8601 or as a spreadsheet writes it back.
 
+use hearthgate_types::quoted;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::temporal::Pieces;
@@ -44,7 +45,7 @@ pub(super) fn read(cells: &[&str]) -> Result<Vec<Stamp>, (usize, String)> {
         }
     }
     found.ok_or_else(|| {
-        (furthest, format!("{:.80?} is not a date with a time like those above; {FIX}", cells[furthest]))
+        (furthest, format!("{} is not a date with a time like those above; {FIX}", quoted(&cells[furthest])))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hearthgate_types::cells::check_width;
-use hearthgate_types::{Problem, Source};
+use hearthgate_types::{Problem, Source, quoted};
 
 use super::column::{Filling, Survey};
 use super::{Column, Kind, Reading, Sheet, Table, cells};
@@ -93,7 +93,7 @@ fn fillings(sheet: &Sheet, surveys: &[Survey], options: &Options) -> Result<Vec<
 
 /// Of two labels that are both unknown words, the commoner is the yes, as it is in an access log.
 fn positive(labels: &BTreeMap<String, usize>, options: &Options) -> Result<String, Problem> {
-    let shown = Vec::from_iter(labels.keys().take(8).map(|label| format!("{label:.40?}"))).join(", ");
+    let shown = Vec::from_iter(labels.keys().take(8).map(|label| quoted(&label))).join(", ");
     let fault = |cause: &str| Problem::new("", format_args!("the column {:?} {cause}", options.label));
     match (options.positive.as_deref().map(cells::label), labels.len()) {
         (_, 0) => Err(fault("is empty")),

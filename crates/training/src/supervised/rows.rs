@@ -7,7 +7,7 @@ use std::path::Path;
 use hearthgate_learning::{Column, Table, Target};
 use hearthgate_model::table::{Form, Kind, Sheet};
 use hearthgate_types::cells::is_missing;
-use hearthgate_types::{Problem, Source};
+use hearthgate_types::{Problem, Source, quoted};
 use jiff::tz::Offset;
 
 use super::folders::Part;
@@ -127,7 +127,8 @@ pub(super) fn check(column: &Column, at: usize, form: Form, sheet: &Sheet, label
     sheet.each_row(labelled, |row| {
         let Some(cell) = row.get(at).filter(|cell| !is_missing(cell) && first.is_none()) else { return };
         filled = true;
-        first = (!fits(cell)).then(|| sheet.problem(row, format!("{cell:.40?} in the column {name:?} is no {wanted}")));
+        first = (!fits(cell))
+            .then(|| sheet.problem(row, format!("{} in the column {name:?} is no {wanted}", quoted(&cell))));
     })?;
     let mixed = || sheet.problem(sheet.header(), format!("the {wanted}s in {name:?} are not all written one way"));
     first.or_else(|| filled.then(mixed)).map_or(Ok(()), Err)

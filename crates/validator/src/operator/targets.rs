@@ -3,7 +3,7 @@
 use hearthgate_contracts::consortium::check_name;
 use hearthgate_contracts::consortium::orders::Target;
 use hearthgate_types::cells::check_width;
-use hearthgate_types::{Problem, Source};
+use hearthgate_types::{Problem, Source, quoted};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const HOME_TITLES: [&str; 2] = ["home", "gateway"];
@@ -18,7 +18,7 @@ pub(super) fn parse(text: &str, usual: Option<&str>) -> Result<Target, String> {
     match text.split(between).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
         [home] => target(home, "", usual),
         [home, device] => target(home, device, usual),
-        _ => Err(format!("{text:.80?} should be HOME/DEVICE")),
+        _ => Err(format!("{} should be HOME/DEVICE", quoted(&text))),
     }
 }
 
@@ -91,7 +91,8 @@ fn target(home: &str, device: &str, usual: Option<&str>) -> Result<Target, Strin
         return Err("the home is missing".into());
     }
     let device = Some(device).filter(|device| !device.is_empty()).or(usual);
-    let device = device.ok_or_else(|| format!("{home:.80?} has no device; write HOME/DEVICE, or add --device"))?;
+    let device =
+        device.ok_or_else(|| format!("{} has no device; write HOME/DEVICE, or add --device", quoted(&home)))?;
     [home, device].into_iter().try_for_each(check_name).map_err(|problem| problem.to_string())?;
     Ok(Target(home.into(), device.into()))
 }
