@@ -1,10 +1,9 @@
 //! A device's state in words that no dialect owns, read from whatever it reports.
 
+use hearthgate_types::limits::STATE_BYTES;
 use hearthgate_types::{Binding, Dialect, Order};
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-const STATE_BYTES: usize = 16 * 1024;
 
 /// What is known of a device. Only these fields are ever taken from a message, so no PIN or code is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

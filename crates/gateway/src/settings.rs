@@ -216,6 +216,14 @@ mod tests {
     }
 
     #[test]
+    fn fact_in_a_message_past_the_limit_is_absent() {
+        let text = "version = 1\ntime_zone = 'UTC'\n[facts.powerW]\ntopic = 'meter'\nfield = 'w'\nmax_age_seconds = 9";
+        let settings = Settings::parse(&Source::new("s.toml", text)).unwrap();
+        let read = |bytes: usize| settings.facts["powerW"].read(&format!("{:bytes$}", r#"{"w":7}"#));
+        assert_eq!([read(16_384), read(16_385)], [Some(7.into()), None]);
+    }
+
+    #[test]
     fn newer_settings_are_refused_as_newer() {
         assert!(error("version = 2\nnew_key = 1").contains("format version 2"));
     }

@@ -18,6 +18,8 @@ pub const NAME_BYTES: usize = 1024;
 pub const FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// Cells on one line of a table, by any separator: as many as a spreadsheet has columns.
 pub const LINE_CELLS: usize = 16_384;
+/// Bytes in a message with a device's state or a live fact.
+pub const STATE_BYTES: usize = 16 * 1024;
 /// Bytes in one policy.
 pub const POLICY_BYTES: usize = 256 * 1024;
 /// Levels of brackets in a policy or schema.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use hearthgate_dialects::{Audience, Class, Directory};
 use hearthgate_gateway::Gateway;
+use hearthgate_types::limits::STATE_BYTES;
 use hearthgate_types::{DeviceId, Intent, Order};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -19,7 +20,6 @@ use crate::wire::Publish;
 const LISTEN_TIME: Duration = Duration::from_secs(30);
 /// or for this many messages, so that it never doubles the traffic of a busy device.
 const LISTEN_MESSAGES: u32 = 100;
-const STATE_BYTES: usize = 16 * 1024;
 
 /// The only fields that reach the log, in lower case and without a channel's number.
 const FIELDS: [&str; 21] = [

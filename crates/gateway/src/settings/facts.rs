@@ -3,6 +3,7 @@
 use hearthgate_contracts::resources::BUILT_IN;
 use hearthgate_meter::{Gauge, Unit};
 use hearthgate_types::Json;
+use hearthgate_types::limits::STATE_BYTES;
 use serde::Deserialize;
 
 use super::Settings;
@@ -28,7 +29,7 @@ pub struct FactSource {
 impl FactSource {
     /// The fact in a payload or state. It is absent if the source does not know it.
     pub fn read(&self, text: &str) -> Option<Json> {
-        let whole = Json::from_typed(text.trim());
+        let whole = Json::from_typed(Some(text).filter(|text| text.len() <= STATE_BYTES)?.trim());
         let path = self.field.iter().filter(|_| self.topic.is_some()).flat_map(|field| field.split('.'));
         let value = path.into_iter().try_fold(&whole, |value, key| value.get(key))?;
         // Devices often quote their numbers.
