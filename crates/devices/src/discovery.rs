@@ -8,7 +8,7 @@ use hearthgate_dialects::{Directory, Findings, Proposal};
 use hearthgate_gateway::HomeError;
 use hearthgate_types::{DeviceId, EntityId, Object, Problem, Source, Watts};
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::Dispatcher;
@@ -90,10 +90,12 @@ impl Announced {
         let saved: Vec<Saved> = match source.text.trim_start().chars().next() {
             None => return Err(fault("it is empty")),
             Some('[') => {
-                let list: Value = serde_json::from_str(&source.text).map_err(malformed)?;
-                let has = |key| list.as_array().into_iter().flatten().any(|item| item.get(key).is_some());
+                let list: Vec<&RawValue> = serde_json::from_str(&source.text).map_err(malformed)?;
+                let keys = |item: &RawValue| serde_json::from_str::<BTreeMap<String, IgnoredAny>>(item.get());
+                let objects = list.iter().filter(|item| item.get().starts_with('{')).filter_map(|item| keys(item).ok());
+                let has = |key: &str| objects.clone().any(|keys| keys.contains_key(key));
                 if has("entity_id") {
-                    return self.entities.read(list).map_err(|cause| fault(&cause));
+                    return self.entities.read(&source.text).map_err(|cause| fault(&cause));
                 } else if has("ieee_address") {
                     let earlier =
                         self.messages.insert(directory.inventory_topics()[0].clone(), source.text.clone().into());

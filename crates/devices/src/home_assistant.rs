@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod entity;
+mod message;
 mod notice;
 mod plan;
 mod proposals;
@@ -17,6 +18,7 @@ use hearthgate_gateway::{Allowed, Gateway, Hold, Home, HomeError, Recorded};
 use hearthgate_types::{Binding, DeviceId, Order, RecordIndex};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
@@ -70,7 +72,7 @@ enum Link {
 
 struct Request {
     message: Value,
-    answer: oneshot::Sender<Result<Value, Failure>>,
+    answer: oneshot::Sender<Result<Box<RawValue>, Failure>>,
 }
 
 impl HomeAssistant {
@@ -124,7 +126,7 @@ impl HomeAssistant {
         }
         self.shared.commanded.lock().extend(plan.targets().iter().cloned());
         let answer = self.shared.ask(plan.message()).await?;
-        Ok(answer["context"]["id"].as_str().unwrap_or_default().into())
+        Ok(message::text_at(&answer, &["context", "id"]).unwrap_or_default())
     }
 
     /// Announces a held command through each notify service in the settings. One that fails does not stop the rest.
@@ -148,7 +150,7 @@ impl HomeAssistant {
     pub async fn inventory(&self) -> Result<Entities, Failure> {
         let mut entities = self.entities()?.clone();
         match self.shared.ask(json!({ "type": "config/entity_registry/list_for_display" })).await {
-            Ok(registry) => entities.annotate(&registry),
+            Ok(registry) => entities.annotate(registry.get()),
             // Only a Home Assistant with its front end has this command.
             Err(Failure::Refused(_)) => {}
             Err(failure) => return Err(failure),
@@ -182,7 +184,7 @@ impl Shared {
         }
     }
 
-    async fn ask(&self, message: Value) -> Result<Value, Failure> {
+    async fn ask(&self, message: Value) -> Result<Box<RawValue>, Failure> {
         let (answer, answered) = oneshot::channel();
         self.queue()?.try_send(Request { message, answer }).map_err(|_| session::busy())?;
         let outcome = tokio::time::timeout(ANSWER_TIME, answered).await;

@@ -18,8 +18,10 @@ use tokio_rustls::client::TlsStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::http::Uri;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::tungstenite::{self, Message as Frame};
 use tokio_util::either::Either;
+
+use super::message::Message;
 
 /// All states come in one message, at about a kilobyte for each entity.
 const MESSAGE_BYTES: usize = 32 * 1024 * 1024;
@@ -44,6 +46,8 @@ pub(super) enum Broken {
     Silent,
     #[error("it does not speak Home Assistant's WebSocket API ({0})")]
     Protocol(String),
+    #[error("its states cannot be read: {0}")]
+    States(String),
     #[error(transparent)]
     Network(#[from] std::io::Error),
     #[error(transparent)]
@@ -88,28 +92,27 @@ impl Endpoint {
         let config =
             WebSocketConfig::default().max_message_size(Some(MESSAGE_BYTES)).max_frame_size(Some(MESSAGE_BYTES));
         let mut socket = Socket(tokio_tungstenite::client_async_with_config(&self.url, stream, Some(config)).await?.0);
-        if socket.receive().await?["type"] != "auth_required" {
+        if socket.receive().await?.kind != "auth_required" {
             return Err(Broken::Protocol("it did not ask for a token".into()));
         }
         socket.send(&json!({ "type": "auth", "access_token": self.token })).await?;
-        if socket.receive().await?["type"] == "auth_ok" { Ok(socket) } else { Err(Broken::Token) }
+        if socket.receive().await?.kind == "auth_ok" { Ok(socket) } else { Err(Broken::Token) }
     }
 }
 
 impl Socket {
     pub(super) async fn send(&mut self, message: &Value) -> Result<(), Broken> {
-        Ok(self.0.send(Message::text(message.to_string())).await?)
+        Ok(self.0.send(Frame::text(message.to_string())).await?)
     }
 
-    /// The next message, which is an object. Nothing is lost if the future is dropped.
-    pub(super) async fn receive(&mut self) -> Result<Value, Broken> {
+    /// The next message. Nothing is lost if the future is dropped.
+    pub(super) async fn receive(&mut self) -> Result<Message, Broken> {
         loop {
             match self.0.next().await.transpose()? {
-                Some(Message::Text(text)) => {
-                    let message = serde_json::from_str(&text).ok().filter(Value::is_object);
-                    return message.ok_or_else(|| Broken::Protocol("a message is not a JSON object".into()));
+                Some(Frame::Text(text)) => {
+                    return serde_json::from_str(&text).map_err(|_| Broken::Protocol("a message is malformed".into()));
                 }
-                Some(Message::Close(_)) | None => return Err(Broken::Closed),
+                Some(Frame::Close(_)) | None => return Err(Broken::Closed),
                 Some(_) => {}
             }
         }

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 const ENTITIES: usize = 100_000;
+/// A longer attribute counts as an empty list, so that a group is still known for one.
+const ATTRIBUTE_BYTES: usize = 128 * 1024;
 
 /// Attributes that a reader sees and the log keeps. Others hold codes, tokens, positions and who was there.
 const SHOWN: [&str; 14] = [
@@ -57,18 +61,23 @@ pub struct Entities {
     fields: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// An entity as it is sent. Most of its attributes are never parsed.
+#[derive(Deserialize)]
+struct Sent<'a> {
+    entity_id: String,
+    state: String,
+    #[serde(default, borrow)]
+    attributes: BTreeMap<String, &'a RawValue>,
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Entity {
-    #[serde(rename = "entity_id")]
     pub(super) id: String,
     state: String,
-    #[serde(default)]
     attributes: Map<String, Value>,
     /// The integration that provides it, if the registry was read.
-    #[serde(skip)]
     pub(super) platform: Option<String>,
     /// Whether the registry calls it a setting or a diagnostic.
-    #[serde(skip)]
     pub(super) auxiliary: bool,
 }
 
@@ -83,35 +92,44 @@ pub struct Reading {
 }
 
 impl Entities {
-    pub(super) fn new(config: &Value, fields: Vec<String>) -> Self {
-        Self { all: BTreeMap::new(), fahrenheit: config["unit_system"]["temperature"] == "°F", fields }
+    pub(super) fn new(fahrenheit: bool, fields: Vec<String>) -> Self {
+        Self { all: BTreeMap::new(), fahrenheit, fields }
     }
 
     /// Takes in a list of states, as `/api/states` gives it.
-    pub fn read(&mut self, states: Value) -> Result<(), String> {
-        let Value::Array(states) = states else { return Err("the states are not a list".into()) };
+    pub fn read(&mut self, states: &str) -> Result<(), String> {
+        let states: Vec<&RawValue> = serde_json::from_str(states).map_err(|_| "the states are not a list")?;
         if states.len() > ENTITIES {
             return Err(format!("there are more than {ENTITIES} entities"));
         }
         for (at, state) in states.into_iter().enumerate() {
-            self.insert(Entity::deserialize(state).map_err(|error| format!("state {}: {error}", at + 1))?);
+            self.insert(serde_json::from_str(state.get()).map_err(|error| format!("state {}: {error} of it", at + 1))?);
         }
         Ok(())
     }
 
     /// Takes in a new state. An entity without one is gone.
-    pub(super) fn update(&mut self, id: &str, state: Value) -> Option<&Entity> {
+    pub(super) fn update(&mut self, id: &str, state: &str) -> Option<&Entity> {
         self.all.remove(id);
-        self.insert(Entity::deserialize(state).ok().filter(|_| self.all.len() < ENTITIES)?);
+        self.insert(serde_json::from_str(state).ok().filter(|_| self.all.len() < ENTITIES)?);
         self.all.get(id)
     }
 
     /// Takes in the entity registry, in the short form that the front end reads.
-    pub(super) fn annotate(&mut self, registry: &Value) {
-        for entry in registry["entities"].as_array().into_iter().flatten() {
-            if let Some(entity) = entry["ei"].as_str().and_then(|id| self.all.get_mut(id)) {
-                entity.platform = entry["pl"].as_str().map(String::from);
-                entity.auxiliary = !entry["ec"].is_null();
+    pub(super) fn annotate(&mut self, registry: &str) {
+        #[derive(Default, Deserialize)]
+        struct Registry {
+            entities: Vec<Entry>,
+        }
+        #[derive(Deserialize)]
+        struct Entry {
+            ei: String,
+            pl: Option<String>,
+            ec: Option<IgnoredAny>,
+        }
+        for entry in serde_json::from_str::<Registry>(registry).unwrap_or_default().entities {
+            if let Some(entity) = self.all.get_mut(&entry.ei) {
+                (entity.platform, entity.auxiliary) = (entry.pl, entry.ec.is_some());
             }
         }
     }
@@ -120,12 +138,15 @@ impl Entities {
         self.all.get(id).ok_or_else(|| format!("Home Assistant has no entity {id:.100}"))
     }
 
-    fn insert(&mut self, mut entity: Entity) {
+    fn insert(&mut self, Sent { entity_id: id, state, attributes }: Sent<'_>) {
         let known = || SHOWN.iter().chain(&NEEDED).chain(&MEMBERS).chain(&GROUP_MARKS);
-        entity
-            .attributes
-            .retain(|key, value| !value.is_null() && (known().any(|known| known == key) || self.fields.contains(key)));
-        self.all.insert(entity.id.clone(), entity);
+        let wanted = attributes.into_iter().filter(|(key, _)| known().any(|it| it == key) || self.fields.contains(key));
+        let parsed = wanted.map(|(key, text)| {
+            let value = Some(text.get()).filter(|text| text.len() <= ATTRIBUTE_BYTES).map(serde_json::from_str);
+            (key, value.and_then(Result::ok).unwrap_or(Value::Array(Vec::new())))
+        });
+        let attributes = parsed.filter(|(_, value)| !value.is_null()).collect();
+        self.all.insert(id.clone(), Entity { id, state, attributes, platform: None, auxiliary: false });
     }
 }
 

@@ -87,7 +87,7 @@ impl Entities {
                 }
                 Some(members) => open.extend(members.into_iter().filter(|member| seen.insert(member))),
             }
-            if seen.len() > GROUP_ENTITIES {
+            if seen.len() - 1 > GROUP_ENTITIES {
                 return Err(format!("it is a group of more than {GROUP_ENTITIES} entities"));
             }
         }

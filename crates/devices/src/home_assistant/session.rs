@@ -10,11 +10,13 @@ use std::time::Duration;
 use hearthgate_gateway::Settings;
 use hearthgate_types::Backoff;
 use rustc_hash::FxHashMap;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, MissedTickBehavior, timeout};
+use tokio::time::{Instant, MissedTickBehavior, sleep_until, timeout};
 
 use super::endpoint::{Broken, Endpoint, Socket};
+use super::message::{self, Message};
 use super::{Entities, Failure, Link, Request, Shared, notice};
 
 /// Requests that wait to be sent, and again those that wait for an answer.
@@ -52,7 +54,7 @@ struct Session<'a> {
     shared: &'a Shared,
     socket: Socket,
     last_id: u64,
-    waiting: FxHashMap<u64, oneshot::Sender<Result<Value, Failure>>>,
+    waiting: FxHashMap<u64, oneshot::Sender<Result<Box<RawValue>, Failure>>>,
 }
 
 impl<'a> Session<'a> {
@@ -73,8 +75,9 @@ impl<'a> Session<'a> {
         session.ask(json!({ "type": "subscribe_events", "event_type": "state_changed" })).await?;
         let states = session.ask(json!({ "type": "get_states" })).await?;
         let fields = shared.gateway.settings().sources().map(|(_, fact)| fact).filter(|fact| fact.entity.is_some());
-        let mut entities = Entities::new(&config, fields.filter_map(|fact| fact.field.clone()).collect());
-        entities.read(states).map_err(Broken::Protocol)?;
+        let fahrenheit = message::text_at(&config, &["unit_system", "temperature"]).is_some_and(|unit| unit == "°F");
+        let mut entities = Entities::new(fahrenheit, fields.filter_map(|fact| fact.field.clone()).collect());
+        entities.read(states.get()).map_err(Broken::States)?;
         *shared.entities.lock() = entities;
         session.renew_facts(None);
         Ok(session)
@@ -92,12 +95,8 @@ impl<'a> Session<'a> {
                     heard = Instant::now();
                 }
                 Some(request) = requests.recv() => self.pass_on(request).await?,
-                _ = pings.tick() => {
-                    if heard.elapsed() > PATIENCE {
-                        return Err(Broken::Silent);
-                    }
-                    self.send(json!({ "type": "ping" })).await?;
-                }
+                _ = pings.tick() => drop(self.send(json!({ "type": "ping" })).await?),
+                () = sleep_until(heard + PATIENCE) => return Err(Broken::Silent),
             }
         }
     }
@@ -114,26 +113,19 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn hear(&mut self, mut message: Value) {
-        match message["type"].as_str() {
-            Some("pong") => self.renew_facts(None),
-            Some("event") => {
-                let data = message.pointer_mut("/event/data").and_then(Value::as_object_mut);
-                if let Some((Value::String(entity), state)) =
-                    data.and_then(|it| it.remove("entity_id").zip(it.remove("new_state")))
-                {
-                    self.changed(&entity, state);
-                }
-            }
+    fn hear(&mut self, message: Message) {
+        match message.kind.as_str() {
+            "pong" => self.renew_facts(None),
+            "event" => message.change().into_iter().for_each(|(entity, state)| self.changed(&entity, state.get())),
             _ => {
-                if let Some(answer) = message["id"].as_u64().and_then(|id| self.waiting.remove(&id)) {
-                    _ = answer.send(result(message).map_err(Failure::Refused));
+                if let Some(answer) = message.id.and_then(|id| self.waiting.remove(&id)) {
+                    _ = answer.send(message.result().map_err(Failure::Refused));
                 }
             }
         }
     }
 
-    fn changed(&self, id: &str, state: Value) {
+    fn changed(&self, id: &str, state: &str) {
         let mut entities = self.shared.entities.lock();
         let mut commanded = self.shared.commanded.lock();
         if let Some(entity) = entities.update(id, state).filter(|entity| !entity.is_lock_in_motion())
@@ -169,12 +161,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn ask(&mut self, message: Value) -> Result<Value, Broken> {
+    async fn ask(&mut self, message: Value) -> Result<Box<RawValue>, Broken> {
         let id = self.send(message).await?;
         loop {
             let message = self.socket.receive().await?;
-            if message["id"] == id && message["type"] == "result" {
-                return result(message).map_err(Broken::Protocol);
+            if message.id == Some(id) && message.kind == "result" {
+                return message.result().map_err(Broken::Protocol);
             }
         }
     }
@@ -185,11 +177,4 @@ impl<'a> Session<'a> {
         timeout(PATIENCE, self.socket.send(&message)).await.map_err(|_| Broken::Silent)??;
         Ok(self.last_id)
     }
-}
-
-fn result(mut message: Value) -> Result<Value, String> {
-    if message["success"] == true {
-        return Ok(message["result"].take());
-    }
-    Err(format!("{:.200}", message["error"]["message"].as_str().unwrap_or("it gave no cause")))
 }

@@ -15,7 +15,10 @@ struct House {
 fn house(all: &[(&str, DeviceKind, Value)]) -> House {
     let mut house = House { entities: Entities::default(), bindings: BTreeMap::new() };
     for (id, kind, attributes) in all {
-        house.entities.read(json!([{ "entity_id": id, "state": "on", "attributes": attributes }])).unwrap();
+        house
+            .entities
+            .read(&json!([{ "entity_id": id, "state": "on", "attributes": attributes }]).to_string())
+            .unwrap();
         let (dialect, topic) = (Dialect::Homeassistant, id.to_string());
         let binding = Binding { dialect, topic, kind: *kind, login: None, options: BTreeMap::new() };
         house.bindings.insert(id.split_once('.').unwrap().1.into(), binding);
@@ -61,9 +64,9 @@ fn order_that_the_entity_cannot_take_is_refused() {
     ]);
     assert_eq!(house.plan("bulb", Order::SetLevel(40)).unwrap_err(), "light.bulb has no such command");
     assert_eq!(house.plan("anything", Order::SwitchOn).unwrap_err(), "script.anything has no such command");
-    house.entities.update("light.bulb", json!({ "entity_id": "light.bulb", "state": "unavailable" }));
+    house.entities.update("light.bulb", r#"{ "entity_id": "light.bulb", "state": "unavailable" }"#);
     assert_eq!(house.plan("bulb", Order::SwitchOn).unwrap_err(), "light.bulb is unavailable");
-    house.entities.update("light.bulb", Value::Null);
+    house.entities.update("light.bulb", "null");
     assert_eq!(house.plan("bulb", Order::SwitchOn).unwrap_err(), "Home Assistant has no entity light.bulb");
 }
 
@@ -137,10 +140,10 @@ fn reading_shows_no_code_or_token() {
 
 #[test]
 fn unavailable_entity_gives_no_fact_from_its_attributes() {
-    let mut entities = Entities::new(&Value::Null, vec!["soc".into()]);
+    let mut entities = Entities::new(false, vec!["soc".into()]);
     let mut fact = |state| {
         let state = json!({ "entity_id": "sensor.a", "state": state, "attributes": { "soc": 80 } });
-        entities.update("sensor.a", state).unwrap().fact(Some("soc"))
+        entities.update("sensor.a", &state.to_string()).unwrap().fact(Some("soc"))
     };
     assert_eq!((fact("idle"), fact("unavailable")), (Some("80".into()), None));
 }
@@ -150,7 +153,7 @@ fn each_entity_is_proposed_or_skipped_with_a_cause() {
     let ids = ["lock.door", "light.door", "camera.yard", "light.zigbee", "switch.led"];
     let mut house = house(&ids.map(|id| (id, DeviceKind::Other, json!({}))));
     let registry = [json!({ "ei": "light.zigbee", "pl": "mqtt" }), json!({ "ei": "switch.led", "pl": "zha", "ec": 0 })];
-    house.entities.annotate(&json!({ "entities": registry }));
+    house.entities.annotate(&json!({ "entities": registry }).to_string());
     let directory = Directory::new(&Default::default(), []).unwrap();
     let found = directory.discover([], house.entities.findings(true));
     let proposed: Vec<_> = found.proposals.iter().map(|it| (it.name.0.as_str(), it.binding.kind)).collect();
@@ -159,4 +162,19 @@ fn each_entity_is_proposed_or_skipped_with_a_cause() {
         found.skipped.iter().map(|it| &it.place).collect::<Vec<_>>(),
         ["camera.yard", "light.zigbee", "switch.led"]
     );
+}
+
+#[test]
+fn group_may_have_256_members_and_one_whose_list_is_too_long_to_read_is_still_a_group() {
+    let leaves = |members: usize| {
+        let ids = Vec::from_iter((0..members).map(|at| format!("light.l{at}")));
+        let group = json!({ "entity_id": "light.all", "state": "on", "attributes": { "entity_id": ids } });
+        let states = ids.iter().map(|id| json!({ "entity_id": id, "state": "on" })).chain([group]);
+        let mut entities = Entities::default();
+        entities.read(&Value::from_iter(states).to_string()).unwrap();
+        entities.leaves("light.all").map(|leaves| leaves.len())
+    };
+    assert_eq!(leaves(256), Ok(256));
+    assert!(leaves(257).unwrap_err().contains("more than 256"));
+    assert!(leaves(20_000).unwrap_err().contains("does not name its members"));
 }
