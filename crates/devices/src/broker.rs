@@ -56,6 +56,9 @@ pub enum BrokerError {
     /// It refused a message or a subscription, with this reason code.
     #[error("the broker refused it, with code {0:#04x}; check what its ACL lets the gateway's login do")]
     Refused(u8),
+    /// What it retains is malformed or past a limit.
+    #[error("the broker's retained messages cannot be read: {0}; one may have 16 MiB, and all 64 MiB")]
+    Retained(String),
     /// It did not answer. A message may have reached it all the same.
     #[error("the broker did not answer in time, and may or may not have the message")]
     Unanswered,

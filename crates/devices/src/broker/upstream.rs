@@ -121,7 +121,7 @@ impl Upstream {
                         }
                         bytes += packet.raw.len();
                         if bytes > RETAINED_BYTES {
-                            return Err(io::Error::other("its retained messages come to more than 64 MiB"));
+                            return Err(io::Error::other("they are too large together"));
                         }
                         found.insert(message.topic.into(), message.payload.into());
                     }
@@ -130,7 +130,8 @@ impl Upstream {
                 deadline = Instant::now() + if answered { PAUSE } else { ANSWER_TIME };
                 Ok(())
             });
-            filled.and(read).map_err(|error| self.unreachable(error))?;
+            filled.map_err(|error| self.unreachable(error))?;
+            read.map_err(|error| BrokerError::Retained(error.to_string()))?;
         }
         pipe.send(&GOODBYE);
         let _ = timeout(PAUSE, pipe.finish()).await;

@@ -1,17 +1,24 @@
 //! Zigbee2MQTT's device list and Tasmota's own announcements.
 
 use hearthgate_types::{DeviceKind, Dialect, Json};
+use serde_json::value::RawValue;
 
-use super::{Findings, binding, check_copied, items, text};
-use crate::TasmotaSettings;
+use super::{Findings, GATHERED, binding, check_copied, items, text};
 use crate::tasmota::RELAYS;
 use crate::zigbee::SETPOINTS;
+use crate::{DOCUMENT_BYTES, TasmotaSettings};
 
-pub(super) fn zigbee(findings: &mut Findings, topic: &str, json: &Json) {
-    let Json::List(nodes) = json else { return findings.skip(topic, "it is not a list of devices") };
+pub(super) fn zigbee(findings: &mut Findings, topic: &str, list: &[u8]) {
+    let nodes = Some(list).filter(|list| list.len() <= DOCUMENT_BYTES).map(serde_json::from_slice::<Vec<&RawValue>>);
+    let Some(Ok(nodes)) = nodes else { return findings.skip(topic, "it is not a list of devices, or is too large") };
+    if nodes.len() > GATHERED {
+        return findings.skip(topic, format_args!("it lists more than {GATHERED} devices"));
+    }
     for (index, node) in nodes.iter().enumerate() {
+        let item = format!("{topic} (item {index})");
+        let Some(node) = &findings.parse(&item, node.get().as_bytes()) else { continue };
         let Some((name, ieee)) = text(node, "friendly_name").zip(text(node, "ieee_address")) else {
-            findings.skip(&format!("{topic} (item {index})"), "it has no friendly_name or no ieee_address");
+            findings.skip(&item, "it has no friendly_name or no ieee_address");
             continue;
         };
         let place = format!("{topic} ({name})");

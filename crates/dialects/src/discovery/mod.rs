@@ -3,14 +3,19 @@
 mod homeassistant;
 mod inventories;
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hearthgate_types::{Binding, DeviceId, DeviceKind, Dialect, Json, Problem};
 
-use crate::{DOCUMENT_BYTES, Directory, TOPIC_BYTES, filter};
+use crate::{Directory, TOPIC_BYTES, filter};
 
 /// Devices proposed in one pass.
 const PROPOSALS: usize = 5000;
+/// Proposals, and again skipped things, that are gathered at all.
+const GATHERED: usize = 100_000;
+/// What is announced of one device. As a tree of JSON it may take eighty times as much.
+const DEVICE_BYTES: usize = 1024 * 1024;
 
 /// What was announced, sorted into what can be registered and what cannot.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,13 +40,28 @@ pub struct Proposal {
 impl Findings {
     /// Adds a device, to be named after `title`.
     pub fn propose(&mut self, source: &str, title: &str, binding: Binding) {
-        self.proposals.push(Proposal { name: DeviceId(slug(title).into()), binding, source: source.into() });
+        if self.proposals.len() < GATHERED {
+            self.proposals.push(Proposal { name: DeviceId(slug(title).into()), binding, source: source.into() });
+        }
     }
 
     /// Adds something that cannot be registered.
     pub fn skip(&mut self, place: &str, cause: impl std::fmt::Display) {
         let place: String = place.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect();
-        self.skipped.push(Problem::new(place, cause));
+        match self.skipped.len().cmp(&GATHERED) {
+            Ordering::Less => self.skipped.push(Problem::new(place, cause)),
+            Ordering::Equal => self.skipped.push(Problem::new(place, "this and more are skipped, too many to list")),
+            Ordering::Greater => {}
+        }
+    }
+
+    /// Parses what is announced of one device, or skips it.
+    fn parse(&mut self, place: &str, text: &[u8]) -> Option<Json> {
+        let json = Some(text).filter(|text| text.len() <= DEVICE_BYTES).and_then(|text| Json::parse(text).ok());
+        if json.is_none() {
+            self.skip(place, "it is not JSON, gives a key twice, or is too large or too deep");
+        }
+        json
     }
 }
 
@@ -66,17 +86,13 @@ impl Directory {
         let [zigbee, tasmota, ..] = &self.discovery_filters()[..] else { return Findings::default() };
         let (mut findings, mut entities) = (Findings::default(), Findings::default());
         for (topic, payload) in latest.into_iter().filter(|(_, payload)| !payload.is_empty()) {
-            let parsed = Some(payload).filter(|payload| payload.len() <= DOCUMENT_BYTES).map(Json::parse);
-            let Some(Ok(json)) = parsed else {
-                findings.skip(topic, "it is not JSON, gives a key twice, or is too large or too deep");
-                continue;
-            };
             if topic == zigbee {
-                inventories::zigbee(&mut findings, topic, &json);
-            } else if filter::covers(tasmota, topic) {
-                inventories::tasmota(&mut findings, &settings.tasmota, topic, &json);
-            } else {
-                homeassistant::read(&mut entities, settings, topic, &json);
+                inventories::zigbee(&mut findings, topic, payload);
+            } else if let Some(json) = findings.parse(topic, payload) {
+                match filter::covers(tasmota, topic) {
+                    true => inventories::tasmota(&mut findings, &settings.tasmota, topic, &json),
+                    false => homeassistant::read(&mut entities, settings, topic, &json),
+                }
             }
         }
         for more in [entities, others] {

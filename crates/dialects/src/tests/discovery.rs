@@ -156,3 +156,15 @@ fn real_shelly_announcements_are_proposed_and_their_own_payloads_understood() {
     }
     assert!(switches >= 4, "{:#?}", lines(&findings));
 }
+
+#[test]
+fn list_of_millions_is_one_finding_and_a_huge_device_hides_no_other() {
+    let found =
+        |list: String| directory(&[]).discover([("zigbee2mqtt/bridge/devices", list.as_bytes())], Findings::default());
+    let millions = found(format!("[{}0]", "0,".repeat(1_000_000)));
+    assert_eq!(Vec::from_iter(millions.skipped.iter().map(|it| &*it.message)), ["it lists more than 100000 devices"]);
+
+    let sensor = format!(r#"{{"friendly_name":"hall","ieee_address":"{LAMP_IEEE}","definition":{{}}}}"#);
+    let beside = found(format!("[[{}0],{sensor}]", "0,".repeat(600_000)));
+    assert_eq!((beside.proposals.len(), beside.skipped.len()), (1, 1));
+}
