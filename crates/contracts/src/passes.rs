@@ -20,10 +20,12 @@ pub fn all(state: &dyn State) -> Result<Vec<Pass>, StateError> {
 
 /// The holder's name with the first number that no pass has.
 pub fn free_name(state: &dyn State, holder: &EntityId) -> Result<SmolStr, StateError> {
-    let stem = format!("{PREFIX}{}-", holder.id);
+    // The number must fit within the limit on a name.
+    let holder = &holder.id[..holder.id.floor_char_boundary(180)];
+    let stem = format!("{PREFIX}{holder}-");
     let taken: BTreeSet<_> = state.scan(&stem)?.into_iter().map(|(key, _)| key).collect();
     let number = (1..).find(|number| !taken.contains(&format!("{stem}{number}"))).unwrap_or(1);
-    Ok(format_smolstr!("{}-{number}", holder.id))
+    Ok(format_smolstr!("{holder}-{number}"))
 }
 
 pub(crate) fn grant(state: &dyn State, pass: &Pass, time: Timestamp, out: &mut Effects) -> Result<(), Rejection> {

@@ -8,7 +8,7 @@ use cedar_policy_core::extensions::Extensions;
 use cedar_policy_core::validator::json_schema::{EntityTypeKind, Fragment, NamespaceDefinition};
 use cedar_policy_core::validator::types::{Attributes, Type};
 use cedar_policy_core::validator::{RawName, Validator, ValidatorActionId, ValidatorSchema};
-use hearthgate_types::limits::{SCHEMA_BYTES, SCHEMA_MEMBERS};
+use hearthgate_types::limits::{SCHEMA_BYTES, SCHEMA_MEMBERS, SCHEMA_NAMES};
 use hearthgate_types::{Facts, Json, Problem, Source};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
@@ -50,6 +50,9 @@ impl Schema {
                 .map_err(|error| syntax::problem(source, 0, &error))?
                 .0
         };
+        if fragment.0.values().map(|it| it.entity_types.len() + it.actions.len()).sum::<usize>() > SCHEMA_NAMES {
+            return Err(Problem::new(&source.name, format_args!("it has more than {SCHEMA_NAMES} types and actions")));
+        }
         if members(&fragment) > SCHEMA_MEMBERS {
             return Err(Problem::new(
                 &source.name,

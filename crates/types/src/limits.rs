@@ -26,6 +26,8 @@ pub const POLICY_BYTES: usize = 256 * 1024;
 pub const BRACKET_DEPTH: usize = 48;
 /// Bytes in a schema. Cedar takes a hundred times as many of memory.
 pub const SCHEMA_BYTES: usize = 4 * 1024 * 1024;
+/// Entity types and actions in a schema. Each command that changes an entity parses them all.
+pub const SCHEMA_NAMES: usize = 10_000;
 /// Entity types and actions in a schema that are `in` another.
 pub const SCHEMA_MEMBERS: usize = 1000;
 /// Levels of operators in a policy. Each `&&` or `||` in a chain is one.

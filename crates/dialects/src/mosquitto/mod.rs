@@ -16,6 +16,9 @@ use crate::{DOCUMENT_BYTES, Directory, filter, tasmota};
 
 /// Rules, counted once for each user that they apply to.
 const RULES: usize = 100_000;
+const USERS: usize = 10_000;
+/// Each becomes a policy, and one rule can give every user every device.
+const GRANTS: usize = 100_000;
 
 /// What a Mosquitto file comes to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -113,6 +116,9 @@ impl Directory {
         }
         let is_json = source.text.trim_start_matches('\u{feff}').trim_start().starts_with('{');
         let rules = if is_json { dynamic::read(source)? } else { acl_file::read(source)? };
+        if rules.users.len() > USERS {
+            return Err(Problem::new(&source.name, format_args!("it names more than {USERS} users")).into());
+        }
         let footprints = self.footprints();
         let mut import = Import { left_out: rules.left_out, ..Import::default() };
         for (user, rules) in rules.users {
@@ -126,6 +132,10 @@ impl Directory {
                 import.left_out.extend(self.shortfall(&user, rule, &grants));
             }
             import.grants.extend(grants);
+            if import.grants.len() > GRANTS {
+                let cause = format!("it grants more than {GRANTS} pairs of a user and a device");
+                return Err(Problem::new(&source.name, cause).hint("write rules for groups instead").into());
+            }
             import.users.push(user);
         }
         let mut seen = BTreeSet::new();

@@ -30,7 +30,8 @@ impl<'a> Sheet<'a> {
             Some(Self { source, separator, label: position(&header, label)?, header, skips_long_rows: false })
         });
         let file = found.max_by_key(|file| file.header.len()).ok_or_else(|| {
-            let problem = Problem::new(&source.name, format_args!("no column is named {label:?}"));
+            let cause = format!("no column is named {label:?} in its first {TITLE_ROWS} rows");
+            let problem = Problem::new(&source.name, cause);
             match SEPARATORS.into_iter().flat_map(top).min_by_key(|row| std::cmp::Reverse(row.len())) {
                 Some(row) => {
                     problem.hint(format_args!("its columns seem to be {:.400}", Vec::from_iter(&row).join(", ")))

@@ -46,7 +46,9 @@ pub(super) struct Chosen {
 #[derive(Default)]
 struct Walk {
     met: HashSet<(u64, u64)>,
+    visits: usize,
     strays: Vec<PathBuf>,
+    too_deep: Vec<PathBuf>,
 }
 
 /// The pictures in a folder for each class, or in Stanford Cars' layout.
@@ -140,14 +142,16 @@ impl Chosen {
 
 impl Walk {
     fn visit(&mut self, path: PathBuf, depth: usize, pictures: &mut Vec<PathBuf>) -> Result<(), Problem> {
-        if self.met.len() + self.strays.len() > MOST_FILES {
+        self.visits += 1;
+        if self.visits > MOST_FILES {
             return Err(Problem::new(path.display(), format_args!("there are more than {MOST_FILES} files")));
         }
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
         match fs::metadata(&path) {
             Ok(about) if !self.met.insert((about.dev(), about.ino())) => {}
             Ok(about) if about.is_file() && ENDINGS.iter().any(|known| ending == *known) => pictures.push(path),
-            Ok(about) if about.is_dir() && depth < MOST_DEPTH => match entries(&path) {
+            Ok(about) if about.is_dir() && depth >= MOST_DEPTH => self.too_deep.push(path),
+            Ok(about) if about.is_dir() => match entries(&path) {
                 Ok(entries) => entries.into_iter().try_for_each(|entry| self.visit(entry, depth + 1, pictures))?,
                 Err(_) => self.strays.push(path),
             },
@@ -157,7 +161,12 @@ impl Walk {
     }
 
     fn notes(&self, why: &str) -> Vec<String> {
-        Vec::from_iter(note(&format!("left out, files {why}"), self.strays.iter().map(|path| path.display())))
+        let lists =
+            [(format!("files {why}"), &self.strays), (format!("folders over {MOST_DEPTH} deep"), &self.too_deep)];
+        let told = |(what, paths): (String, &Vec<PathBuf>)| {
+            note(&format!("left out, {what}"), paths.iter().map(|path| path.display()))
+        };
+        lists.into_iter().filter_map(told).collect()
     }
 }
 
