@@ -101,7 +101,7 @@ pub fn execute(state: &dyn State, transaction: &Transaction, time: Timestamp) ->
 }
 
 /// Refuses a name that could pass for another on a terminal or in a log.
-fn check_name(name: &str) -> Result<(), Problem> {
+pub fn check_name(name: &str) -> Result<(), Problem> {
     if name.is_empty() || name.len() > 200 || name.trim() != name || name.contains(char::is_control) {
         let cause = "a name takes 1 to 200 bytes, with no control character and no space at either end";
         return Err(Problem::new(quoted(&name), cause));

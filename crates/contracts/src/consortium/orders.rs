@@ -224,6 +224,9 @@ pub(super) fn send(work: &mut Work<'_>, signer: &Signer, new: &NewOrder) -> Resu
         work.put(task.key(), &task)?;
         to.tasks.push(target.clone());
     }
+    if let ([], [Target(home, device), ..]) = (&to.tasks[..], &to.unknown[..]) {
+        return Err(refuse(name, format_args!("no home shares {home}/{device}, or any other of its devices")));
+    }
     work.put(addressees_key(&sent.id), &to)?;
     work.put(format!("{}{name}", sent_prefix(&sent.id.member)), &(&sent, targets.len()))?;
     Ok(format!("send the order {name} to {} of {} devices", to.tasks.len(), targets.len()))

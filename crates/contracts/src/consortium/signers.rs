@@ -189,7 +189,10 @@ pub(super) fn register(work: &mut Work<'_>, registration: &Registration) -> Resu
     } else if *role == Role::User {
         let users = list::<Registered>(work, USERS)?.into_iter().filter(|(_, it)| it.claims.member == *member);
         if users.count() >= USERS_EACH {
-            return Err(refuse(member, format_args!("a member has at most {USERS_EACH} users")));
+            return Err(refuse(
+                member,
+                format_args!("a member has at most {USERS_EACH} users; certify this key under a revoked user's name"),
+            ));
         }
     }
     match role {

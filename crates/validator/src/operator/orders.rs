@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use hearthgate_contracts::consortium::orders::{self, Addressees, Conduct, NewOrder, OrderId, Sent, Target, Task};
 use hearthgate_contracts::consortium::signers::Role;
-use hearthgate_contracts::consortium::{Call, check_name, homes};
+use hearthgate_contracts::consortium::{Call, ENVELOPE_BYTES, check_name, homes};
 use hearthgate_types::terminal::note;
 use hearthgate_types::{DeviceKind, Json, Order, Source, Watts};
 use hearthgate_uplink::network::{Reading, UNREACHABLE};
@@ -114,7 +114,6 @@ impl Command {
                     ensure!(targets.iter().any(|target| target.0 == home), "the order {name} did not go to {home}");
                 }
                 targets.retain(|target| homes.is_empty() || homes.iter().any(|home| target.0 == home));
-                ensure!(!targets.is_empty(), "the order {name} went to no device");
                 let (view, file) =
                     (tasks(client, &id, &targets)?, file.unwrap_or_else(|| format!("{name}.evidence").into()));
                 write(&file, &view.proof.as_ref().context("the ledger gave no proof")?.to_string())?;
@@ -166,7 +165,6 @@ impl Send {
         if let Some(Target(home, device)) = unknown.first() {
             note(format_args!("warning: no home shares {} of the devices, such as {home}/{device}", unknown.len()));
         }
-        ensure!(!tasks.is_empty(), "the order {name} went to no device");
         if let Some(wait) = self.wait {
             return show(client, id, wait, out);
         }
@@ -196,6 +194,8 @@ impl Send {
             ensure!(!all.is_empty(), "no home of {member} shares a {kind}");
         }
         ensure!(all.len() <= orders::TARGETS, "an order takes at most {} devices, not {}", orders::TARGETS, all.len());
+        let room = ENVELOPE_BYTES - 2048;
+        ensure!(serde_json::to_vec(&all)?.len() <= room, "the devices' names do not fit in one order; split it in two");
         Ok(all)
     }
 }

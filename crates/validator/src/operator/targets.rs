@@ -1,6 +1,6 @@
 //! Lists of devices, as people type them and as spreadsheets save them.
 
-use hearthgate_contracts::consortium::check_name;
+use hearthgate_contracts::consortium;
 use hearthgate_contracts::consortium::orders::Target;
 use hearthgate_types::cells::check_width;
 use hearthgate_types::{Problem, Source, quoted};
@@ -15,6 +15,12 @@ type Row = (usize, Vec<String>);
 /// Reads `HOME/DEVICE`, or the two with a delimiter between; or `HOME` alone if there is a `usual` device.
 pub(super) fn parse(text: &str, usual: Option<&str>) -> Result<Target, String> {
     let between = |c: char| c.is_whitespace() || c == '/' || c == '"' || DELIMITERS.map(char::from).contains(&c);
+    // A device's name may have spaces in it.
+    if let Some((home, device)) = text.split_once('/').filter(|_| !text.contains(['"', ',', ';', '\t', '|']))
+        && !device.contains('/')
+    {
+        return target(home.trim(), device.trim(), usual);
+    }
     match text.split(between).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
         [home] => target(home, "", usual),
         [home, device] => target(home, device, usual),
@@ -93,7 +99,9 @@ fn target(home: &str, device: &str, usual: Option<&str>) -> Result<Target, Strin
     let device = Some(device).filter(|device| !device.is_empty()).or(usual);
     let device =
         device.ok_or_else(|| format!("{} has no device; write HOME/DEVICE, or add --device", quoted(&home)))?;
-    [home, device].into_iter().try_for_each(check_name).map_err(|problem| problem.to_string())?;
+    consortium::check_name(home)
+        .and(hearthgate_contracts::check_name(device))
+        .map_err(|problem| problem.to_string())?;
     Ok(Target(home.into(), device.into()))
 }
 
@@ -117,6 +125,9 @@ mod tests {
             "gateway_name\tdevice\nash\twallbox\ngateway_name\tdevice\n007\n",
         ] {
             assert_eq!(listed(text, Some("charger")).as_deref(), Ok("ash/wallbox 007/charger"), "{text}");
+        }
+        for text in ["ash/Küche links\n", "home;device\nash;Küche links"] {
+            assert_eq!(listed(text, None).as_deref(), Ok("ash/Küche links"));
         }
         assert_eq!(listed("Homes\nash\n", Some("charger")).as_deref(), Ok("ash/charger"));
     }
