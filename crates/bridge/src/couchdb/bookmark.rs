@@ -5,7 +5,7 @@ use hearthgate_log::Frontier;
 use hearthgate_types::{Bytes, Problem, Versioned};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 use ureq::http::Method;
 
 use super::database::{Database, Revision};
@@ -40,11 +40,11 @@ impl Bookmark {
 
     /// The database's bookmark, which must be of this home and of this history.
     pub(super) fn read(database: &Database, home: &Home) -> anyhow::Result<Option<Self>> {
-        let Some(stored) = database.find::<Value>(PATH)? else { return Ok(None) };
+        let Some(stored) = database.find::<Box<RawValue>>(PATH)? else { return Ok(None) };
         let fault = |cause: &str| Problem::new(&database.name, cause).hint("name a new database, or delete this one");
         let damaged = |_| fault("its bookmark, _local/hearthgate, is damaged");
-        Versioned::deserialize(&stored).map_err(damaged)?.check(VERSION, &database.name)?;
-        let it = Self::deserialize(&stored).map_err(damaged)?;
+        serde_json::from_str::<Versioned>(stored.get()).map_err(damaged)?.check(VERSION, &database.name)?;
+        let it: Self = serde_json::from_str(stored.get()).map_err(damaged)?;
         if it.log != home.public_key().origin() {
             let cause = format!("it mirrors another home, or this one before a restore: the log {:.60}", it.log);
             return Err(Problem::new(&database.name, cause).hint("each home needs a database of its own").into());

@@ -60,6 +60,19 @@ pub(super) struct Revision {
 }
 
 #[derive(Deserialize)]
+struct Permissions {
+    #[serde(default)]
+    members: Members,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Members {
+    names: Vec<IgnoredAny>,
+    roles: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
 struct Rows<T> {
     rows: Vec<T>,
 }
@@ -126,8 +139,8 @@ impl Database {
 
     /// CouchDB lets anyone read a database that names no members.
     pub(super) fn is_public(&self) -> anyhow::Result<bool> {
-        let security: Value = self.ask(Method::GET, "/_security", b"", "read it")?;
-        Ok(["names", "roles"].iter().all(|list| security["members"][list].as_array().is_none_or(Vec::is_empty)))
+        let Permissions { members } = self.ask(Method::GET, "/_security", b"", "read it")?;
+        Ok(members.names.is_empty() && members.roles.is_empty())
     }
 
     pub(super) fn design_documents(&self) -> anyhow::Result<u64> {
@@ -193,8 +206,9 @@ impl Database {
 
     /// None if it is not there.
     pub(super) fn find<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
+        let is_missing = |it: Written| it.error.is_some_and(|error| error == "not_found");
         match self.remote.send(Method::GET, path, b"")? {
-            (404, body) if serde_json::from_slice(&body).is_ok_and(|it: Value| it["error"] == "not_found") => Ok(None),
+            (404, body) if serde_json::from_slice(&body).is_ok_and(is_missing) => Ok(None),
             reply => self.understand(reply, "read it").map(Some),
         }
     }

@@ -3,6 +3,7 @@
 //! Transactions are signed here, of the legacy type, with an explicit price and the chain's id. Nothing asks for the
 //! `finalized` block, for logs or for a receipt's revert reason.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use alloy::signers::local::PrivateKeySigner;
 use anyhow::{anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
@@ -150,15 +152,20 @@ impl Node {
 
     /// The result, or the node's own words for why there is none.
     fn answer<T: DeserializeOwned>(&self, method: &str, parameters: Value) -> anyhow::Result<Result<T, String>> {
+        #[derive(serde::Deserialize)]
+        struct Refusal {
+            message: String,
+        }
         let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": parameters });
         let (name, (status, body)) =
             (&self.remote.name, self.remote.send(Method::POST, "", request.to_string().as_bytes())?);
         ensure!(status != 401, "{name}: it wants a token, and {TOKEN} is not set or is wrong");
         let foreign = || anyhow!("{name}: its answer to {method}, {status}, is not an EVM node's: {}", excerpt(&body));
-        let reply: Value = serde_json::from_slice(&body).map_err(|_| foreign())?;
-        match (reply["error"]["message"].as_str(), reply.get("result")) {
-            (Some(cause), _) => Ok(Err(excerpt(cause.as_bytes()))),
-            (None, Some(result)) => T::deserialize(result).map(Ok).map_err(|_| foreign()),
+        // A tree of JSON would take many times the memory.
+        let reply: BTreeMap<&str, &RawValue> = serde_json::from_slice(&body).map_err(|_| foreign())?;
+        match (reply.get("error").and_then(|error| serde_json::from_str(error.get()).ok()), reply.get("result")) {
+            (Some(Refusal { message }), _) => Ok(Err(excerpt(message.as_bytes()))),
+            (None, Some(result)) => serde_json::from_str(result.get()).map(Ok).map_err(|_| foreign()),
             (None, None) => Err(foreign()),
         }
     }
