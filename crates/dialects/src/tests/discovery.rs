@@ -164,7 +164,7 @@ fn list_of_millions_is_one_finding_and_a_huge_device_hides_no_other() {
     let millions = found(format!("[{}0]", "0,".repeat(1_000_000)));
     assert_eq!(Vec::from_iter(millions.skipped.iter().map(|it| &*it.message)), ["it lists more than 100000 devices"]);
 
-    let sensor = format!(r#"{{"friendly_name":"hall","ieee_address":"{LAMP_IEEE}","definition":{{}}}}"#);
+    let sensor = r#"{"friendly_name":"hall","ieee_address":"0x00124b0000000001","definition":{}}"#;
     let beside = found(format!("[[{}0],{sensor}]", "0,".repeat(600_000)));
     assert_eq!((beside.proposals.len(), beside.skipped.len()), (1, 1));
 }
