@@ -13,6 +13,8 @@ use crate::routes::Api;
 
 pub(crate) async fn single(api: &Api, request: HttpRequest) -> Reply {
     let call = Call::read_by(api, request, Some(Scope::Decide), Request::parse).await?;
+    // The other connections are read first, and then all are decided in a row, while that code is in the cache.
+    tokio::task::yield_now().await;
     decide(api, &call.credential, &call.body).await
 }
 
