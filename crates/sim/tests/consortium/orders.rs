@@ -147,7 +147,7 @@ async fn either_policy_refuses_and_the_operator_learns_why() {
     site.world.share_rules(CHARGING_CAP);
     site.send("low", "charger", 1000, None).unwrap();
     site.send("high", "charger", 10_000, None).unwrap();
-    assert!(site.send("hidden", "heating", 5000, None).unwrap().contains("0 of 1"));
+    assert!(site.send("hidden", "heating", 5000, None).unwrap_err().contains("no home shares home-1/heating"));
     site.live(0).await;
     assert!(site.status("low").starts_with("refused: An aggregator can") && site.task("low").verdict.is_none());
     assert_eq!((&*site.status("high"), site.watts()), ("refused: Too much for the street", None));
@@ -209,7 +209,8 @@ async fn limit_that_was_lifted_offline_ends_though_the_consortium_has_dropped_it
     site.live(0).await;
     site.world.gateway.commit(Change::Lift("charger".into())).unwrap();
     site.world.wait(31 * 24 * 3600);
-    site.send("new", "heating", 5000, None).unwrap();
+    // Sending drops the old order. The home refuses so low a power.
+    site.send("new", "charger", 1000, None).unwrap();
     site.live(0).await;
     assert_eq!((site.watts(), site.world.gateway.caps().await), (Some(11_000.0), vec![]));
 }

@@ -228,7 +228,12 @@ impl Value {
 
 impl Approve {
     pub(super) fn run(self, client: &Client, out: &mut Out) -> anyhow::Result<()> {
-        let state = client.read(&[COMMON, MOTIONS])?;
+        let mut state = client.read(&[COMMON, MOTIONS])?;
+        if governance::proposals(&state)?.iter().all(|(id, _)| *id != self.id) {
+            // That validator may be behind. A read after a transaction of our own has all that was final before.
+            client.call(&Call::Nothing)?;
+            state = client.read(&[COMMON, MOTIONS])?;
+        }
         let found = governance::proposals(&state)?.into_iter().find(|(id, _)| *id == self.id);
         let (id, proposal) =
             found.with_context(|| format!("no motion {:?} waits; it may have passed or lapsed", self.id))?;
