@@ -71,6 +71,9 @@ impl Gateway {
         loop {
             // A refusal in a flood is not recorded.
             let attempt = self.fresh_attempt(credential).await?;
+            if !command.observed {
+                self.check_share(&attempt)?;
+            }
             let mut decided = attempt.decide_intents(command.intents)?;
             attempt.consult(&mut decided).await;
             let ruling = match worst(&decided) {

@@ -77,7 +77,7 @@ pub enum Refusal {
     #[error("{0}")]
     TooLarge(String),
     /// It may be sound, and can be made again later.
-    #[error("{0}; try again in a few seconds")]
+    #[error("{0}; try again later")]
     Busy(&'static str),
     /// The gateway's disk failed. The cause is in its own log, not told to callers.
     #[error("the gateway cannot use its log, so it allows nothing")]

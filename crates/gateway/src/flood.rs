@@ -30,19 +30,14 @@ struct Allowance {
 impl Floods {
     /// Whether a subject may park one more command. A hold rings someone's phone, so it costs as much as several refusals.
     pub(crate) fn admit_hold(&self, subject: &EntityId, now: Timestamp) -> bool {
-        self.spend(subject, HOLD_COST * SECONDS_EACH, now)
-    }
-
-    /// Takes from a subject's allowance what it earns back in these seconds, if it has that much.
-    pub(crate) fn spend(&self, subject: &EntityId, seconds: i64, now: Timestamp) -> bool {
-        allowance(&mut self.0.lock(), subject).1.spend(seconds, now)
+        allowance(&mut self.0.lock(), subject).1.spend(HOLD_COST, now)
     }
 
     /// Whether this refusal gets a record. If not, it is counted.
     pub(crate) fn admit(&self, subject: &EntityId, what: impl FnOnce() -> String, now: Timestamp) -> bool {
         let mut subjects = self.0.lock();
         let (key, allowance) = allowance(&mut subjects, subject);
-        if allowance.spend(SECONDS_EACH, now) {
+        if allowance.spend(1, now) {
             return true;
         }
         let about = || key.into_iter().collect();
@@ -72,12 +67,12 @@ impl Floods {
 }
 
 impl Allowance {
-    fn spend(&mut self, seconds: i64, now: Timestamp) -> bool {
+    fn spend(&mut self, cost: i64, now: Timestamp) -> bool {
         // Only a clock that has gone back leaves a longer wait than an allowance can run up.
         if self.whole_at - now.as_second() > BURST * SECONDS_EACH + Clock::SLACK.as_secs() {
             self.whole_at = 0;
         }
-        let whole_at = self.whole_at.max(now.as_second()) + seconds;
+        let whole_at = self.whole_at.max(now.as_second()) + cost * SECONDS_EACH;
         let enough = whole_at - now.as_second() <= BURST * SECONDS_EACH;
         if enough {
             self.whole_at = whole_at;

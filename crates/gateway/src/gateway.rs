@@ -110,6 +110,7 @@ impl Gateway {
     ) -> Result<Vec<Recorded<Verdict>>, Refusal> {
         loop {
             let attempt = self.attempt(credential, Scope::Decide).await?;
+            self.check_share(&attempt)?;
             self.charge_visitor(&attempt, requests.len())?;
             let (mut entries, mut terms) = (Vec::with_capacity(requests.len()), Terms::default());
             for request in requests {
@@ -142,6 +143,7 @@ impl Gateway {
     ) -> Result<Recorded<Found>, Refusal> {
         loop {
             let attempt = self.attempt(credential, Scope::Decide).await?;
+            self.check_share(&attempt)?;
             self.charge_visitor(&attempt, 1)?;
             let Attempt { snapshot, caller, facts, .. } = &attempt;
             let request = caller.confine(Cow::Borrowed(request))?;
@@ -168,6 +170,11 @@ impl Gateway {
         Ok(Attempt { facts: snapshot.facts(&caller.auth, now, &self.live), snapshot, caller, now })
     }
 
+    /// Turns a caller away if the disk is nearly full and it has written its share.
+    pub(crate) fn check_share(&self, attempt: &Attempt) -> Result<(), Refusal> {
+        self.reserve.admit(&attempt.caller).inspect_err(|_| _ = self.metrics.slowed.inc())
+    }
+
     /// Records an attempt's entries, unless a change came in since it began: then there is nothing, and
     /// the caller tries again. So each entry was decided on the last change before it in the log.
     pub(crate) async fn record<T>(
@@ -176,10 +183,11 @@ impl Gateway {
         terms: Terms,
         entries: Vec<(Leaf, T)>,
     ) -> Result<Option<Vec<Recorded<T>>>, Refusal> {
-        self.reserve.charge(attempt, &entries)?;
+        let bytes = entries.iter().map(|(leaf, _)| leaf.bytes.len()).sum();
         let nonce = attempt.caller.signed.as_ref().and_then(|signed| signed.unspent());
         match self.recorder.record(Terms { state: Some(attempt.snapshot.state), nonce, ..terms }, entries).await {
             Ok(recorded) => {
+                self.reserve.charge(&attempt.caller, bytes);
                 attempt.caller.signed.iter().for_each(|signed| signed.set_spent());
                 Ok(Some(recorded))
             }

@@ -18,6 +18,7 @@ pub(crate) struct Metrics {
     /// In the order of [`Outcome`].
     decisions: [Counter; 3],
     pub(crate) unauthenticated: Counter,
+    pub(crate) slowed: Counter,
     entries: Gauge,
     commits: Histogram,
     failures: Counter,
@@ -35,11 +36,13 @@ impl Metrics {
         let commits = Histogram::new(exponential_buckets(0.000_125, 2.0, 14));
         registry.register("decisions", "Decisions recorded and answered", by_outcome);
         registry.register("unauthenticated", "Calls with an unknown or expired credential", unauthenticated.clone());
+        let slowed = Counter::default();
+        registry.register("slowed", "Calls turned away because the disk is nearly full", slowed.clone());
         registry.register("log_entries", "Entries in the log at the gateway's last commit", entries.clone());
         registry.register("commit_seconds", "Time to write and sync one group of entries", commits.clone());
         registry.register("commit_failures", "Groups of entries that could not be written", failures.clone());
         entries.set(log_size as i64);
-        Self { registry, decisions, unauthenticated, entries, commits, failures, outage: Mutex::new(None) }
+        Self { registry, decisions, unauthenticated, slowed, entries, commits, failures, outage: Mutex::new(None) }
     }
 
     pub(crate) fn decided(&self, outcome: Outcome) {

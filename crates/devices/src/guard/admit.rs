@@ -61,7 +61,7 @@ impl From<Refusal> for Denial {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
             Refusal::Unknown(_) => code::BAD_LOGIN,
-            Refusal::Unavailable => code::UNAVAILABLE,
+            Refusal::Unavailable | Refusal::Busy(_) => code::UNAVAILABLE,
             _ => code::NOT_AUTHORISED,
         };
         Self::new(code, refusal)

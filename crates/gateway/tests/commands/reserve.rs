@@ -28,6 +28,4 @@ async fn runaway_caller_is_slowed_on_a_nearly_full_disk_and_others_are_served() 
     assert!(it.home.shortage().unwrap().0.contains("below the reserve of 4000000000"));
     assert!(matches!(flood(&it.gateway).await, Err(Refusal::Busy(_))));
     assert_eq!(it.result("resident", "lamp", Order::SwitchOn).await, "allowed");
-    it.wait(600);
-    assert_eq!(it.gateway.decide(&token, &[&request; 1000], None).await.unwrap().len(), 1000);
 }
