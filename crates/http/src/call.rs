@@ -25,6 +25,10 @@ use crate::signature::ContentDigest;
 const BODY_TIME: Duration = Duration::from_secs(10);
 /// A body that may be larger than this waits for a turn, which bounds memory.
 pub(crate) const SMALL_BODY: u64 = 8 * 1024;
+/// So does one that may take more memory than this once it is parsed,
+const SMALL_TREE: usize = 256 * 1024;
+/// of which each array or object takes about this.
+const CONTAINER_BYTES: usize = 640;
 
 type Parser<Parsed> = fn(&[u8]) -> Result<Parsed, BadRequest>;
 
@@ -32,7 +36,9 @@ type Parser<Parsed> = fn(&[u8]) -> Result<Parsed, BadRequest>;
 pub(crate) struct Call<'a, Parsed = Object> {
     pub(crate) credential: Credential,
     pub(crate) body: Parsed,
-    _turn: Option<SemaphorePermit<'a>>,
+    /// About the most memory that the body takes.
+    weight: usize,
+    turn: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Call<'a> {
@@ -83,7 +89,17 @@ impl<'a, Parsed> Call<'a, Parsed> {
         {
             return Err(Refusal::Unknown("the body does not fit the signed Content-Digest").into());
         }
-        Ok(Self { credential, body: parse(&bytes)?, _turn: turn })
+        let weight =
+            16 * bytes.len() + CONTAINER_BYTES * bytes.iter().filter(|byte| matches!(byte, b'{' | b'[')).count();
+        let turn = if turn.is_none() && weight > SMALL_TREE { api.large_bodies.acquire().await.ok() } else { turn };
+        Ok(Self { credential, body: parse(&bytes)?, weight, turn })
+    }
+
+    /// Waits for a turn if this many copies of the body would take much memory.
+    pub(crate) async fn make_room(&mut self, api: &'a Api, copies: usize) {
+        if self.turn.is_none() && self.weight * copies > SMALL_TREE {
+            self.turn = api.large_bodies.acquire().await.ok();
+        }
     }
 }
 

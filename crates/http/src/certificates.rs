@@ -47,10 +47,10 @@ where
 }
 
 pub(crate) async fn renew(api: &Api, request: Request) -> Reply {
-    let Call { credential, body, .. } = Call::read(api, request, None).await?;
-    let text = body.get("csr").and_then(Json::as_str).ok_or_else(|| BadRequest("csr must be a string".into()))?;
+    let call = Call::read(api, request, None).await?;
+    let text = call.body.get("csr").and_then(Json::as_str).ok_or_else(|| BadRequest("csr must be a string".into()))?;
     let applicant = Applicant::from_request(&Source::new("csr", text)).map_err(|it| BadRequest(it.to_string()))?;
-    let certificate = api.gateway.renew(&credential, &applicant).await?;
+    let certificate = api.gateway.renew(&call.credential, &applicant).await?;
     reply::json(&json!({ "certificate": certificate.pem, "expires": certificate.expires }))
 }
 

@@ -65,7 +65,7 @@ fn open_request(mut body: Object, target: Target) -> Result<Request, BadRequest>
 impl Cursor {
     fn new(page: &Object, target: Target, request: &Request) -> Result<Self, BadRequest> {
         let bad = |cause: &str| BadRequest(cause.into());
-        let digest = Sha256::digest(json!([target, request]).to_string());
+        let digest = Sha256::digest(serde_json::to_vec(&(target, request)).map_err(|error| bad(&error.to_string()))?);
         let search = std::array::from_fn(|at| digest[at]);
         let limit = match page.get("limit") {
             None | Some(Json::Null) => None,

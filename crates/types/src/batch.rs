@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::limits::{BATCH_BYTES, BATCH_ITEMS};
+use crate::limits::{BATCH_BYTES, BATCH_ITEMS, JSON_CONTAINERS};
 use crate::{BadRequest, Json, Object, Outcome, RecordIndex, Request, Verdict};
 
 /// Several evaluations in one request.
@@ -40,8 +40,12 @@ impl Batch {
             ["subject", "action", "resource", "context"].iter().filter_map(|&key| body.remove_entry(key)).collect();
         let lacks = |item: &Json, key: &str| item.get(key).is_none_or(|value| *value == Json::Null);
         let copies = |key| items.iter().filter(|item| lacks(item, key)).count();
-        if defaults.iter().map(|(key, value)| value.to_string().len() * copies(key)).sum::<usize>() > BATCH_BYTES {
-            return Err(BadRequest(format!("the defaults, copied into each item, pass {} MiB", BATCH_BYTES >> 20)));
+        let copied = |size: fn(&Json) -> usize| defaults.iter().map(|(key, it)| size(it) * copies(key)).sum::<usize>();
+        if copied(|it| it.to_string().len()) > BATCH_BYTES
+            || copied(|it| it.count(Json::is_container)) > JSON_CONTAINERS
+        {
+            let most = format!("{} MiB or {JSON_CONTAINERS} arrays and objects", BATCH_BYTES >> 20);
+            return Err(BadRequest(format!("the defaults, copied into each item, pass {most}")));
         }
         let mut batch = Self { items: Vec::with_capacity(items.len()), stop_at };
         for item in items {

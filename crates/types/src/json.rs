@@ -1,8 +1,9 @@
-//! JSON as the gateway accepts it: bounded in depth, with no key given twice.
+//! JSON as the gateway accepts it: bounded in depth and size, with no key given twice.
 //!
 //! Parsers disagree on which of two equal keys wins, so a device could act on a
 //! value that the policy never saw.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -10,7 +11,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
-use crate::limits::JSON_DEPTH;
+use crate::limits::{JSON_CONTAINERS, JSON_DEPTH};
 use crate::quoted;
 
 /// A JSON object, sorted by key.
@@ -41,6 +42,26 @@ impl Json {
     /// Parses one value. The error gives the line and column.
     pub fn parse(bytes: &[u8]) -> Result<Self, serde_json::Error> {
         serde_json::from_slice(bytes)
+    }
+
+    /// Parses a value that stands this deep in another.
+    pub(crate) fn at_level<'de, D: Deserializer<'de>>(level: usize, deserializer: D) -> Result<Self, D::Error> {
+        Depth { level, containers: &Cell::new(level) }.deserialize(deserializer)
+    }
+
+    /// How many of it and of the values within it are `wanted`.
+    pub fn count(&self, wanted: fn(&Self) -> bool) -> usize {
+        let within = match self {
+            Self::List(items) => items.iter().map(|item| item.count(wanted)).sum(),
+            Self::Object(members) => members.values().map(|member| member.count(wanted)).sum(),
+            _ => 0,
+        };
+        usize::from(wanted(self)) + within
+    }
+
+    /// Whether it is an array or an object.
+    pub fn is_container(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Object(_))
     }
 
     /// A value as typed on a command line: JSON if it is JSON, otherwise text.
@@ -112,23 +133,29 @@ impl fmt::Display for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Depth(0).deserialize(deserializer)
+        Self::at_level(0, deserializer)
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Depth(pub(crate) usize);
+struct Depth<'a> {
+    level: usize,
+    containers: &'a Cell<usize>,
+}
 
-impl Depth {
+impl Depth<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
-        if self.0 == JSON_DEPTH {
+        if self.level == JSON_DEPTH {
             return Err(E::custom(format_args!("nested more than {JSON_DEPTH} levels deep")));
         }
-        Ok(Self(self.0 + 1))
+        if self.containers.replace(self.containers.get() + 1) == JSON_CONTAINERS {
+            return Err(E::custom(format_args!("more than {JSON_CONTAINERS} arrays and objects")));
+        }
+        Ok(Self { level: self.level + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Depth {
+impl<'de> DeserializeSeed<'de> for Depth<'_> {
     type Value = Json;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
@@ -136,7 +163,7 @@ impl<'de> DeserializeSeed<'de> for Depth {
     }
 }
 
-impl<'de> Visitor<'de> for Depth {
+impl<'de> Visitor<'de> for Depth<'_> {
     type Value = Json;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -207,6 +234,13 @@ mod tests {
         assert!(Json::parse(nested(JSON_DEPTH).as_bytes()).is_ok());
         let error = Json::parse(nested(JSON_DEPTH + 1).as_bytes()).unwrap_err();
         assert!(error.to_string().contains("32 levels"), "{error}");
+    }
+
+    #[test]
+    fn arrays_and_objects_are_bounded_in_number() {
+        let parse = |inner: usize| Json::parse(format!("[{}0]", "{},".repeat(inner)).as_bytes());
+        assert_eq!(parse(JSON_CONTAINERS - 1).unwrap().count(Json::is_container), JSON_CONTAINERS);
+        assert!(parse(JSON_CONTAINERS).unwrap_err().to_string().starts_with("more than 32768 arrays and objects"));
     }
 
     fn any_json() -> impl Strategy<Value = Json> {

@@ -6,11 +6,10 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{DeserializeSeed, MapAccess, Visitor};
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use smol_str::SmolStr;
 
-use crate::json::Depth;
 use crate::limits::NAME_BYTES;
 use crate::{Action, EntityId, Json, Object, Request};
 
@@ -57,7 +56,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Option<Request> {
 }
 
 fn member<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
-    Depth(1).deserialize(deserializer)
+    Json::at_level(1, deserializer)
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Braced<T> {

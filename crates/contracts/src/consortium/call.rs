@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hearthgate_types::DeviceId;
+use hearthgate_types::{DeviceId, Json};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -14,6 +14,7 @@ use super::learning::Step;
 use super::orders::{NewOrder, Report};
 use super::signers::{Registration, Role};
 use crate::StateError;
+use crate::resources::Resource;
 
 /// The content of a transaction.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +50,23 @@ pub enum Call {
     Open(Vec<Opening>),
     /// A step of a federated task.
     Learning(Step),
+}
+
+impl Call {
+    /// Its values that have no fixed form, and so may take a hundred times the memory of their text.
+    pub(super) fn free_values(&self) -> Vec<&Json> {
+        let setting = match self {
+            Self::Register(registration) => return registration.certificate.claims.attrs.values().collect(),
+            Self::FullEvaluateRequest(ask) => return ask.context.values().chain(ask.facts.values()).collect(),
+            Self::Propose(motion) if let Motion::Set(setting) = &**motion => setting,
+            Self::Set(setting) => setting,
+            _ => return Vec::new(),
+        };
+        match setting {
+            Setting::Resource(_, Some(Resource::Signal { value, .. } | Resource::Threshold { value })) => vec![value],
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// The outcome of a transaction.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ed25519_dalek::{Signer, SigningKey};
 use hearthgate_chain::Key;
+use hearthgate_types::Json;
 use sha2::{Digest, Sha256};
 
 use super::Call;
@@ -13,6 +14,10 @@ use crate::StateError;
 
 /// The largest transaction.
 pub const ENVELOPE_BYTES: usize = 256 << 10;
+
+/// In a call's values of no fixed form. A mempool counts a transaction by its text, and keeps it parsed.
+const FREE_VALUES: usize = 256;
+const FREE_CONTAINERS: usize = 8;
 
 const VERSION: u8 = 1;
 const HEAD: usize = 1 + 32 + 8 + 64;
@@ -86,7 +91,13 @@ impl Envelope {
         if version != VERSION {
             return Err(malformed(&format!("it has format version {version}, which this hearthgate does not know")));
         }
-        let call = serde_json::from_slice(json).map_err(|error| malformed(&error.to_string()))?;
+        let call: Call = serde_json::from_slice(json).map_err(|error| malformed(&error.to_string()))?;
+        let free = call.free_values();
+        let count = |wanted: fn(&Json) -> bool| free.iter().map(|value| value.count(wanted)).sum::<usize>();
+        if count(|_| true) > FREE_VALUES || count(Json::is_container) > FREE_CONTAINERS {
+            let most = format!("{FREE_VALUES} values, or {FREE_CONTAINERS} arrays and objects");
+            return Err(malformed(&format!("its attributes, context and facts have more than {most}")));
+        }
         Ok(Self(Arc::new(Parts { bytes: bytes.into(), id: Sha256::digest(bytes).into(), signer, stamp, call })))
     }
 
@@ -154,4 +165,25 @@ impl Deref for Verified {
 
 fn message(ledger: &[u8; 32], stamp: i64, json: &[u8]) -> Vec<u8> {
     [b"hearthgate call v1\n".as_slice(), ledger, &stamp.to_be_bytes(), json].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::consortium::governance::Setting;
+    use crate::resources::Resource;
+
+    #[test]
+    fn value_that_would_unfold_in_memory_is_no_transaction() {
+        let sign = |text: String| {
+            let value = Json::parse(text.as_bytes()).unwrap();
+            let call = Call::Set(Setting::Resource("r".into(), Some(Resource::Threshold { value })));
+            Envelope::sign(&SigningKey::from_bytes(&[1; 32]), &[0; 32], 0, &call).is_ok()
+        };
+        let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        assert_eq!(
+            [list("0", 255), list("0", 256), list("{}", 7), list("{}", 8)].map(sign),
+            [true, false, true, false]
+        );
+    }
 }

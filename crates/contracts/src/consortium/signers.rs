@@ -16,7 +16,7 @@ use smol_str::SmolStr;
 use super::stamps::Stamps;
 use super::work::Work;
 use super::{COMMON, Call, Inadmissible, Verified, governance, homes, learning, refuse};
-use crate::state::{list, read};
+use crate::state::{decode, list, read};
 use crate::{Rejection, State, StateError};
 
 /// Where each key's holder is kept.
@@ -187,7 +187,8 @@ pub(super) fn register(work: &mut Work<'_>, registration: &Registration) -> Resu
             retire(work, &old)?;
         }
     } else if *role == Role::User {
-        let users = list::<Registered>(work, USERS)?.into_iter().filter(|(_, it)| it.claims.member == *member);
+        let users = work.scan(USERS)?.into_iter().filter_map(|(key, row)| decode::<Registered>(&key, &row).ok());
+        let users = users.filter(|it| it.claims.member == *member);
         if users.count() >= USERS_EACH {
             return Err(refuse(
                 member,
