@@ -118,7 +118,12 @@ impl Reach<'_> {
     /// The devices that it can reveal. The stand-in for unknown topics is among them if the filter's
     /// first level names one.
     pub fn devices(&self) -> BTreeSet<&DeviceId> {
-        self.audiences.iter().flat_map(|audience| audience.devices()).chain(&self.stand_in).collect()
+        self.each_device().collect()
+    }
+
+    /// The same, in no order and perhaps more than once.
+    pub fn each_device(&self) -> impl Iterator<Item = &DeviceId> {
+        self.audiences.iter().flat_map(|audience| audience.devices()).chain(&self.stand_in)
     }
 
     /// Whether it can match a topic that belongs to `login`.

@@ -1,5 +1,6 @@
 //! The table from topic filters to what they mean, in which no two devices share a topic.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hearthgate_types::{DeviceId, Dialect, Problem};
@@ -64,13 +65,16 @@ pub(crate) struct Routes<'a> {
     pub(crate) trie: Trie<Route>,
     /// Each with the device at fault, unless the settings are.
     pub(crate) faults: Vec<(Option<DeviceId>, Problem)>,
+    /// The units whose devices are among those.
+    blamed: BTreeSet<usize>,
 }
 
 impl<'a> Routes<'a> {
     /// Shared topics go in first, so that a clash is laid to the device and the later device.
     pub(crate) fn build(settings: &'a Settings, units: &'a Units) -> Self {
         let owner = Owner::Shared("Zigbee2MQTT");
-        let mut routes = Self { settings, units, owner, trie: Trie::default(), faults: Vec::new() };
+        let mut routes =
+            Self { settings, units, owner, trie: Trie::default(), faults: Vec::new(), blamed: BTreeSet::new() };
         let zigbee = format!("{}/#", settings.zigbee2mqtt.base_topic);
         routes.add(zigbee, Rank::Command, Arc::default(), Role::Zigbee);
         routes.discovery();
@@ -139,14 +143,13 @@ impl<'a> Routes<'a> {
             Owner::Shared(name) => {
                 self.faults.push((None, Problem::new(format_args!("the settings of {name}"), cause)))
             }
-            Owner::Unit(index) => {
+            Owner::Unit(index) if self.blamed.insert(index) => {
                 for id in self.units.list[index].devices() {
-                    if self.faults.iter().all(|(blamed, _)| blamed.as_ref() != Some(&id)) {
-                        let problem = fault(&id, &cause).hint("give one of them another topic");
-                        self.faults.push((Some(id), problem));
-                    }
+                    let problem = fault(&id, &cause).hint("give one of them another topic");
+                    self.faults.push((Some(id), problem));
                 }
             }
+            Owner::Unit(_) => {}
         }
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hearthgate_contracts::certificates::Scope;
+use hearthgate_dialects::COMMAND_BYTES;
 use hearthgate_log::{Body, Event, Report};
 use hearthgate_store::{Reader, StoreError};
 use hearthgate_types::{EntityId, Intent, Object, Outcome, RecordIndex, Request, Verdict};
@@ -224,8 +225,12 @@ impl Gateway {
             return Ok(Some(Ruling::Held { hold: Box::new(same.clone()), new: false }));
         }
         let first = decided.iter_mut().find(|it| it.verdict.outcome == Outcome::Hold).ok_or(Refusal::Unavailable)?;
-        if own.len() >= EACH || waiting.len() >= IN_ALL || !self.floods.admit_hold(subject, attempt.now) {
-            first.verdict = Verdict::deny("too many commands have asked for approval");
+        let too_large = matches!(&delivery, Delivery::Message { payload, .. } if payload.len() > COMMAND_BYTES);
+        if too_large || own.len() >= EACH || waiting.len() >= IN_ALL || !self.floods.admit_hold(subject, attempt.now) {
+            first.verdict = Verdict::deny(match too_large {
+                true => "the message is too large to wait for approval",
+                false => "too many commands have asked for approval",
+            });
             let marks = Marks { barred: true, ..Marks::default() };
             return Ok(self.refuse(attempt, command.intents, decided, marks).await?.map(Ruling::Refused));
         }

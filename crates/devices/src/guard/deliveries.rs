@@ -2,6 +2,7 @@
 
 use hearthgate_dialects::{Class, Topic};
 use hearthgate_gateway::{Credential, Gateway};
+use hearthgate_types::limits::STATE_BYTES;
 use hearthgate_types::{DeviceKind, Json};
 
 use super::acks::Sent;
@@ -115,7 +116,7 @@ impl Relay<'_> {
 async fn may_hear(gateway: &Gateway, credential: &Credential, hold: &str, payload: &[u8]) -> bool {
     let ended = |news: Json| news.get("subject").or(news.get("intents")).is_none();
     payload.is_empty()
-        || Json::parse(payload).is_ok_and(ended)
+        || (payload.len() <= STATE_BYTES && Json::parse(payload).is_ok_and(ended))
         || gateway.holds_for(credential).await.is_ok_and(|all| all.iter().any(|it| hold.parse() == Ok(it.id.0)))
 }
 

@@ -89,13 +89,14 @@ impl Relay<'_> {
         if open || unshared.starts_with(OWN_TOPICS) {
             return Ok(None);
         }
+        // One packet may have thousands of filters that each reach every device.
+        tokio::task::coop::consume_budget().await;
         let (reach, gateway) = (view.directory.reach(filter), &self.post.broker.gateway);
         if self.client.login.as_ref().is_some_and(|login| reach.serves(login)) {
             return Ok(None);
         }
-        let devices = reach.devices();
-        let useful = devices.iter().any(|device| self.client.party.may_read(gateway, view, device));
-        let Some(&device) = devices.first().filter(|_| !useful) else { return Ok(None) };
+        let useful = reach.each_device().any(|device| self.client.party.may_read(gateway, view, device));
+        let Some(device) = (!useful).then(|| reach.each_device().min()).flatten() else { return Ok(None) };
         let need = Need::Barred(Intent { device: device.clone(), order: Order::Read }, UNREADABLE);
         Ok(self.client.rule(self.post, &need, filter, &[]).await?.filter(|_| !need.is_observed(self.post)))
     }

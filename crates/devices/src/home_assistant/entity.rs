@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 const ENTITIES: usize = 100_000;
-/// A longer attribute counts as an empty list, so that a group is still known for one.
+/// An attribute that is longer, or is nested, counts as an empty list, so that a group is still known for one.
 const ATTRIBUTE_BYTES: usize = 128 * 1024;
 
 /// Attributes that a reader sees and the log keeps. Others hold codes, tokens, positions and who was there.
@@ -141,9 +141,11 @@ impl Entities {
     fn insert(&mut self, Sent { entity_id: id, state, attributes }: Sent<'_>) {
         let known = || SHOWN.iter().chain(&NEEDED).chain(&MEMBERS).chain(&GROUP_MARKS);
         let wanted = attributes.into_iter().filter(|(key, _)| known().any(|it| it == key) || self.fields.contains(key));
+        let is_plain = |value: &Value| !(value.is_array() || value.is_object());
+        let is_flat = |value: &Value| value.as_array().map_or(is_plain(value), |items| items.iter().all(is_plain));
         let parsed = wanted.map(|(key, text)| {
             let value = Some(text.get()).filter(|text| text.len() <= ATTRIBUTE_BYTES).map(serde_json::from_str);
-            (key, value.and_then(Result::ok).unwrap_or(Value::Array(Vec::new())))
+            (key, value.and_then(Result::ok).filter(is_flat).unwrap_or(Value::Array(Vec::new())))
         });
         let attributes = parsed.filter(|(_, value)| !value.is_null()).collect();
         self.all.insert(id.clone(), Entity { id, state, attributes, platform: None, auxiliary: false });

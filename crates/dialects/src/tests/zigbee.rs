@@ -99,6 +99,13 @@ fn address_that_cannot_be_pinned_holds_up_no_other() {
 }
 
 #[test]
+fn list_whose_names_would_unfold_in_memory_is_refused() {
+    let node = serde_json::json!({ "ieee_address": DOOR_IEEE, "friendly_name": "a/".repeat(100) + "a" });
+    let list = serde_json::to_vec(&vec![node; 300]).unwrap();
+    assert!(home().learn("zigbee2mqtt/bridge/devices", &list).unwrap_err().message.contains("30000 levels"));
+}
+
+#[test]
 fn rename_cannot_move_a_permission() {
     let mut swapped = home();
     list(&mut swapped, &[(DOOR_IEEE, "hall/lamp"), (LAMP_IEEE, "cellar"), ("0x00000000000000ff", "Front door")]);

@@ -18,6 +18,8 @@ use crate::{DOCUMENT_BYTES, filter};
 
 /// Keys in one message. Each may count for every endpoint that another names.
 const KEYS: usize = 32;
+/// Levels in all the names of one list. Each takes half a kilobyte to index.
+const LEVELS: usize = 30_000;
 
 /// What the bridge last said about its devices and groups.
 #[derive(Clone, Debug, Default)]
@@ -51,13 +53,13 @@ struct GroupMember {
 impl Inventory {
     pub(crate) fn read_devices(&mut self, payload: &[u8]) -> Result<(), String> {
         (self.devices, self.names_lost) = (Vec::new(), true);
-        (self.devices, self.names_lost) = (list(payload)?, false);
+        (self.devices, self.names_lost) = (list(payload, |node: &Node| &node.friendly_name)?, false);
         Ok(())
     }
 
     pub(crate) fn read_groups(&mut self, payload: &[u8]) -> Result<(), String> {
         self.groups.clear();
-        self.groups = list(payload)?;
+        self.groups = list(payload, |group: &Group| &group.friendly_name)?;
         Ok(())
     }
 
@@ -66,13 +68,17 @@ impl Inventory {
     }
 }
 
-fn list<T: DeserializeOwned>(payload: &[u8]) -> Result<Vec<T>, String> {
+fn list<T: DeserializeOwned>(payload: &[u8], name: fn(&T) -> &String) -> Result<Vec<T>, String> {
     if payload.len() > DOCUMENT_BYTES {
         return Err(format!("the list is longer than {DOCUMENT_BYTES} bytes"));
     }
     // The parser's own message may quote the payload.
-    serde_json::from_slice(payload)
-        .map_err(|error| format!("not a Zigbee2MQTT list, at line {} column {}", error.line(), error.column()))
+    let list: Vec<T> = serde_json::from_slice(payload)
+        .map_err(|error| format!("not a Zigbee2MQTT list, at line {} column {}", error.line(), error.column()))?;
+    if list.iter().map(|item| name(item).split('/').count()).sum::<usize>() > LEVELS {
+        return Err(format!("its names have more than {LEVELS} levels in all"));
+    }
+    Ok(list)
 }
 
 /// Everything that one name stands for.

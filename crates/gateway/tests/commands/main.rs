@@ -327,3 +327,14 @@ async fn withdrawing_holds_does_not_make_room_without_end() {
     }
     assert!(it.result("agent", "door", Order::Unlock).await.starts_with("too many"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn message_past_the_size_of_a_command_is_refused_and_not_parked() {
+    let (it, intents) = (Fixture::new(), [intent("door", Order::Unlock)]);
+    let send = async |bytes: usize| {
+        let delivery = || Delivery::Message { topic: "door/set".into(), payload: vec![b' '; bytes] };
+        it.gateway.command(&login("agent"), &Command { intents: &intents, delivery: &delivery, observed: false }).await
+    };
+    assert!(matches!(send(16_384).await, Ok(Ruling::Held { .. })));
+    assert!(matches!(send(16_385).await, Ok(Ruling::Refused(refused)) if refused.reason.contains("too large")));
+}
