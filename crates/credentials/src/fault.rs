@@ -26,7 +26,7 @@ pub enum Fault {
     #[error("the credentials belong to different holders")]
     Pooled,
     /// A credential's issuer is not listed.
-    #[error("this home does not trust the issuer {0:.32?}")]
+    #[error("this home does not trust the issuer {}", quoted(.0))]
     UnknownIssuer(SmolStr),
     /// A credential's issuer is listed, but not for an attribute that it discloses.
     #[error("the issuer {issuer} is not trusted for the attribute {}", quoted(.attribute))]

@@ -31,8 +31,12 @@ pub(super) fn check(schema: Option<&Schema>, statements: &[Statement<'_>]) -> Re
     let examine = |share| syntax::on_deep_stack(|| Findings::of(schema, share));
     let Findings { faults, warnings } = thread::scope(|scope| {
         let first = shares.next();
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || examine(share))).collect();
-        let others = others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let start = |share| thread::Builder::new().spawn_scoped(scope, move || examine(share)).map_err(|_| share);
+        let others = Vec::from_iter(shares.map(start)).into_iter().map(|other| match other {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            // A validator that can start no thread must come to the same result as the others.
+            Err(share) => examine(share),
+        });
         others.fold(first.map(examine).unwrap_or_default(), Findings::followed_by)
     });
     faults.or(warnings.0)
@@ -63,10 +67,11 @@ impl Findings {
     }
 
     fn validate(&mut self, schema: &Schema, source: &Source, base: usize, policy: StaticPolicy) -> Result<(), Problem> {
-        let prefix = format!("for policy `{}`, ", policy.id());
+        let prefixes = [",", ":"].map(|end| format!("for policy `{}`{end} ", policy.id()));
         let placed = |diagnostic: &dyn miette::Diagnostic| {
             let problem = syntax::problem(source, base, diagnostic);
-            Problem { message: problem.message.replace(&prefix, ""), ..problem }
+            let message = prefixes.iter().fold(problem.message, |message, prefix| message.replace(prefix, ""));
+            Problem { message, ..problem }
         };
         let mut set = PolicySet::new();
         set.add_static(policy).map_err(|error| source.problem(base, error))?;

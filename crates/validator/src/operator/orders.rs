@@ -180,7 +180,7 @@ impl Send {
         let device = self.device.as_deref();
         let mut all = BTreeSet::new();
         for text in self.to.iter().flat_map(|list| list.split(',')).filter(|text| !text.is_empty()) {
-            all.insert(targets::parse(text, device).map_err(|cause| anyhow!("--to: {cause}"))?);
+            all.insert(targets::argument(text, device).map_err(|cause| anyhow!("--to: {cause}"))?);
         }
         if let Some(path) = &self.to_file {
             all.extend(targets::read(&Source::read(path)?, device)?);

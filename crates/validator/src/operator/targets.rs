@@ -12,15 +12,15 @@ const DEVICE_TITLE: &str = "device";
 /// A row's cells, after the offset at which it starts.
 type Row = (usize, Vec<String>);
 
+/// Reads an argument. All that follows its first slash is the device's name, which may have spaces.
+pub(super) fn argument(text: &str, usual: Option<&str>) -> Result<Target, String> {
+    let (home, device) = text.split_once('/').unwrap_or((text, ""));
+    if device.contains('/') { parse(text, usual) } else { target(home.trim(), device.trim(), usual) }
+}
+
 /// Reads `HOME/DEVICE`, or the two with a delimiter between; or `HOME` alone if there is a `usual` device.
-pub(super) fn parse(text: &str, usual: Option<&str>) -> Result<Target, String> {
+fn parse(text: &str, usual: Option<&str>) -> Result<Target, String> {
     let between = |c: char| c.is_whitespace() || c == '/' || c == '"' || DELIMITERS.map(char::from).contains(&c);
-    // A device's name may have spaces in it.
-    if let Some((home, device)) = text.split_once('/').filter(|_| !text.contains(['"', ',', ';', '\t', '|']))
-        && !device.contains('/')
-    {
-        return target(home.trim(), device.trim(), usual);
-    }
     match text.split(between).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
         [home] => target(home, "", usual),
         [home, device] => target(home, device, usual),
@@ -126,9 +126,8 @@ mod tests {
         ] {
             assert_eq!(listed(text, Some("charger")).as_deref(), Ok("ash/wallbox 007/charger"), "{text}");
         }
-        for text in ["ash/Küche links\n", "home;device\nash;Küche links"] {
-            assert_eq!(listed(text, None).as_deref(), Ok("ash/Küche links"));
-        }
+        assert_eq!(listed("home;device\nash;Küche links", None).as_deref(), Ok("ash/Küche links"));
+        assert_eq!(argument("ash/Küche links", None), Ok(Target("ash".into(), "Küche links".into())));
         assert_eq!(listed("Homes\nash\n", Some("charger")).as_deref(), Ok("ash/charger"));
     }
 
