@@ -7,14 +7,12 @@ mod home;
 mod outage;
 mod remote;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use hearthgate_types::terminal::note;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,7 +42,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    start_logging();
+    // Only our own lines: the libraries' would show addresses and headers, and those may hold secrets.
+    hearthgate_program::log_to_stderr(Level::INFO, None);
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -61,11 +60,4 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Couchdb(command) => command.run(&mut io::stdout()),
         Command::Help(help) => help.run::<Arguments>(&mut io::stdout()),
     }
-}
-
-/// Only our own lines: the libraries' would show addresses and headers, and those may hold secrets.
-fn start_logging() {
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    let lines = if io::stderr().is_terminal() { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("hearthgate", Level::INFO)).init();
 }

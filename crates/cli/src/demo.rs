@@ -46,7 +46,7 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) fn run(self, out: &mut Out) -> anyhow::Result<()> {
-        serve::log_to_stderr(Level::ERROR);
+        hearthgate_program::log_to_stderr(Level::ERROR, Some(Level::ERROR));
         let folder = tempfile::Builder::new().prefix("hearthgate-demo-").tempdir()?;
         let now = Clock::system().now().in_tz(TimeZone::system().iana_name().unwrap_or("UTC"))?;
         let start = now.checked_sub(HISTORY_DAYS.days())?.start_of_day()?;

@@ -1,6 +1,6 @@
 //! `hearthgate serve`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use hearthgate_devices::{Dispatcher, Guard};
 use hearthgate_gateway::settings::MqttSettings;
 use hearthgate_gateway::{Accounts, Gateway, Hold, Home};
 use hearthgate_http::Server;
-use hearthgate_program::stop_signal;
+use hearthgate_program::{log_to_stderr, stop_signal};
 use tokio::runtime::Runtime;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::watch;
@@ -48,7 +48,7 @@ impl Serve {
         let home = place.open()?;
         let mqtt = self.mqtt(&home)?;
         let lease = home.lease()?;
-        log_to_stderr(self.log_level);
+        log_to_stderr(self.log_level, Some(self.log_level));
         // The usual soft limit of 1,024 is below the connections that the API or the guard takes.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
@@ -173,14 +173,4 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub(crate) fn runtime() -> io::Result<Runtime> {
     tokio::runtime::Builder::new_multi_thread().max_blocking_threads(16).enable_all().build()
-}
-
-/// Lines of text on a terminal, and JSON anywhere else.
-pub(crate) fn log_to_stderr(level: Level) {
-    let builder = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).log_internal_errors(false);
-    if io::stderr().is_terminal() {
-        builder.with_target(false).init()
-    } else {
-        builder.json().flatten_event(true).init()
-    }
 }

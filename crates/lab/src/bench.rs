@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
+use crate::figures::median;
 use crate::gateway::Gateway;
 use crate::load::{Script, Until};
-use crate::median;
 use crate::opa::Opa;
 use crate::process::Process;
 use crate::workload::Setup;

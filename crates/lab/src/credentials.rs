@@ -14,9 +14,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use self::bare::Bare;
+use crate::figures::median;
 use crate::gateway::Gateway;
 use crate::load::{Script, Until};
-use crate::median;
 use crate::process::Process;
 use crate::workload::Setup;
 

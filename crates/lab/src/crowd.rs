@@ -10,9 +10,9 @@ use anyhow::{Context, anyhow, ensure};
 use argon2::{Argon2, Block};
 use serde::Serialize;
 
+use crate::figures::median;
 use crate::gateway::Gateway;
 use crate::load::{Run, Until};
-use crate::median;
 use crate::workload::Setup;
 
 pub(crate) const PASSWORD: &str = "kettle-lantern-river-oak";

@@ -13,8 +13,8 @@ use serde::Serialize;
 use self::list::{DOORS, Door};
 use self::place::{Place, Sample};
 use self::plan::Size;
+use crate::figures::median;
 use crate::guard::site;
-use crate::median;
 
 const HOME: Size = Size { devices: 20, policies: 10, records: 2000 };
 /// A door gets no further round once it has taken this long.

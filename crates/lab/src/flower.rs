@@ -18,8 +18,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::figures::median;
 use crate::images::fashion::{self, SIDE, Set};
-use crate::{forecast, median, scratch};
+use crate::{forecast, scratch};
 
 const PEER: &str = include_str!("flower/peer.py");
 const TASK: &str = "race";

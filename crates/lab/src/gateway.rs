@@ -10,11 +10,12 @@ use anyhow::{Context, bail, ensure};
 pub(crate) use hearthgate_fleet::process::finish;
 use tempfile::TempDir;
 
+use crate::figures::bytes_under;
 use crate::load::Script;
 use crate::process::Process;
 use crate::workload::{Setup, Workload};
 
-const ALLOW: &str = r#""decision":true"#;
+pub(crate) const ALLOW: &str = r#""decision":true"#;
 const HOME: &str = "home";
 
 /// A temporary home that holds a workload.
@@ -161,11 +162,4 @@ pub(crate) fn command(program: &Path, folder: &Path, arguments: &str) -> Command
 pub(crate) fn records(program: &Path, folder: &Path) -> anyhow::Result<u64> {
     let checkpoint = finish(command(program, folder, "log checkpoint"))?;
     Ok(checkpoint.lines().nth(1).context("the checkpoint has no size")?.parse()?)
-}
-
-pub(crate) fn bytes_under(path: &Path) -> anyhow::Result<u64> {
-    if !path.is_dir() {
-        return Ok(fs::metadata(path)?.len());
-    }
-    fs::read_dir(path)?.map(|entry| bytes_under(&entry?.path())).sum()
 }

@@ -17,7 +17,7 @@ use serde::Serialize;
 use self::client::Client;
 use self::site::{DEVICE, PERSON, Site};
 use crate::bench::SETTLE;
-use crate::median;
+use crate::figures::median;
 
 pub(crate) const STATE_TOPIC: &str = "tele/plug/SENSOR";
 pub(crate) const STATE: &[u8] =

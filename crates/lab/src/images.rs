@@ -123,7 +123,7 @@ fn measure(
     let (start, mut losses) = (Instant::now(), Vec::new());
     let nodes = Vec::from_iter(nodes.iter().map(|node| node as &dyn Examples));
     let weights = federate_from(first, &nodes, terms, seed, &mut |number, _, updates| {
-        losses.push(crate::median(updates.iter().map(|(_, loss)| f64::from(*loss))));
+        losses.push(crate::figures::median(updates.iter().map(|(_, loss)| f64::from(*loss))));
         ended(number);
     })?;
     let seconds = start.elapsed().as_secs_f64();

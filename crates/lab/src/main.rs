@@ -9,6 +9,7 @@ mod crowd;
 mod doors;
 mod fabric;
 mod federation;
+mod figures;
 mod flower;
 mod forecast;
 mod gateway;
@@ -117,25 +118,4 @@ fn main() -> anyhow::Result<()> {
 fn print(report: &(impl Serialize + Display), json: bool) -> anyhow::Result<()> {
     let text = if json { serde_json::to_string_pretty(report)? } else { report.to_string() };
     Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
-}
-
-/// The middle value, or the mean of the middle two. Of no values it is not a number.
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    match values.len() {
-        0 => f64::NAN,
-        count => values[(count - 1) / 2].midpoint(values[count / 2]),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::median;
-
-    #[test]
-    fn median_ignores_order_and_outliers() {
-        assert_eq!(median([900.0, 1.0, 2.0]), 2.0);
-        assert_eq!(median([4.0, 900.0, 1.0, 2.0]), 3.0);
-    }
 }

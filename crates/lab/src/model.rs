@@ -14,9 +14,9 @@ use hearthgate_model::table::{Options, Table};
 use hearthgate_types::Source;
 use serde::Serialize;
 
+use crate::figures::median;
 use crate::gateway::{Gateway, finish};
 use crate::load::Until;
-use crate::median;
 use crate::process::Process;
 use crate::workload::Setup;
 

@@ -8,9 +8,9 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use crate::bench::SETTLE;
+use crate::figures::{median, milliseconds};
 use crate::gateway::Gateway;
 use crate::load::Until;
-use crate::median;
 use crate::workload::Setup;
 
 const BATCH: usize = 500;
@@ -79,7 +79,7 @@ fn measure(gateway: &Gateway, expected: &[bool], size: u64) -> anyhow::Result<Fi
     for _ in 0..REPEATS {
         let started = Instant::now();
         let server = gateway.serve()?;
-        starts.push(started.elapsed().as_secs_f64() * 1e3);
+        starts.push(milliseconds(started));
         sleep(SETTLE);
         idle.push(server.resident_mib()?);
         server.stop()?;

@@ -10,8 +10,8 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use self::round::Load;
+use crate::figures::median;
 use crate::guard::site::{self, Site};
-use crate::median;
 
 /// A round starts this often, or when the last has ended.
 const PACE: Duration = Duration::from_millis(500);

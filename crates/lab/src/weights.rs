@@ -26,7 +26,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use crate::consortium::homes::{Founder, Home, MEMBER};
 use crate::devnet::Devnet;
-use crate::gateway::bytes_under;
+use crate::figures::bytes_under;
 use crate::load::Run;
 use crate::testbed::Testbed;
 

@@ -1,5 +1,6 @@
 //! The words that every other crate shares: requests, decisions, ids and limits.
 
+mod address;
 mod backoff;
 mod batch;
 mod binding;
@@ -21,6 +22,7 @@ mod version;
 mod when;
 mod window;
 
+pub use address::network;
 pub use backoff::Backoff;
 pub use batch::{Answer, Batch};
 pub use binding::{Binding, Dialect};

@@ -4,15 +4,14 @@ mod devnet_command;
 mod operator;
 mod setup;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use hearthgate_types::terminal::note;
 use hearthgate_validator::{Database, folder};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -79,8 +78,7 @@ fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            // There is nowhere left to report a failure.
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -90,10 +88,7 @@ impl Run {
     fn run(self) -> anyhow::Result<()> {
         // Consensus opens spans for every message at its own info level, which costs more than the messages do.
         let libraries = if self.log_level > Level::INFO { self.log_level } else { self.log_level.min(Level::WARN) };
-        let targets = Targets::new().with_default(libraries).with_target("hearthgate", self.log_level);
-        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-        let lines = if io::stderr().is_terminal() { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
-        tracing_subscriber::registry().with(lines).with(targets).init();
+        hearthgate_program::log_to_stderr(self.log_level, Some(libraries));
 
         let (ended, input) = tokio::sync::oneshot::channel();
         if self.until_input_ends {
@@ -120,7 +115,7 @@ fn entries(Folder { dir }: &Folder, out: &mut dyn Write) -> anyhow::Result<()> {
     Ok(())
 }
 
-#[expect(clippy::disallowed_methods, reason = "founding is a person's act, outside any host's clock")]
+#[expect(clippy::disallowed_methods, reason = "a person's commands have no host's clock")]
 fn now() -> jiff::Timestamp {
     jiff::Timestamp::now()
 }

@@ -8,6 +8,7 @@ mod motions;
 mod orders;
 mod targets;
 mod tasks;
+mod wording;
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;

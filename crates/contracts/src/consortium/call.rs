@@ -58,7 +58,10 @@ impl Call {
         let setting = match self {
             Self::Register(registration) => return registration.certificate.claims.attrs.values().collect(),
             Self::FullEvaluateRequest(ask) => return ask.context.values().chain(ask.facts.values()).collect(),
-            Self::Propose(motion) if let Motion::Set(setting) = &**motion => setting,
+            Self::Propose(motion) => match &**motion {
+                Motion::Set(setting) => setting,
+                _ => return Vec::new(),
+            },
             Self::Set(setting) => setting,
             _ => return Vec::new(),
         };

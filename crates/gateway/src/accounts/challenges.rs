@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use hearthgate_identity::passkey::{Challenge, Site};
+use hearthgate_types::network;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::guesses::network;
 use super::{AccountError, Accounts, Session, SessionId, Visitor};
 use crate::caller;
 

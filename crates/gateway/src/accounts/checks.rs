@@ -3,9 +3,10 @@
 use hearthgate_identity::{Account, password};
 use hearthgate_log::AccountEvent;
 use hearthgate_types::EntityId;
+use hearthgate_types::network;
 
 use super::desk::{self, ACCOUNTS, Desk};
-use super::guesses::{Try, network};
+use super::guesses::Try;
 use super::sign_in::PasskeyAnswer;
 use super::{AccountError, Accounts, Visitor};
 

@@ -3,10 +3,11 @@
 //! A browser that has signed in to the account has tries of its own, so no stranger can use them up.
 //! Any other shares its tries with its address; and at an address that is new to the account, with every stranger.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Instant;
 
 use hearthgate_identity::{Account, Throttle, fold};
+use hearthgate_types::network;
 use parking_lot::Mutex;
 
 use super::sign_in::browser_key;
@@ -75,13 +76,5 @@ impl Try {
     /// Each takes a turn at hashing from those who sign in.
     pub(super) fn new_password(name: &str) -> Self {
         Self(vec![(Key::NewPassword(fold(name)), 20)])
-    }
-}
-
-/// One IPv6 customer has a whole /64.
-pub(super) fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
     }
 }

@@ -6,12 +6,13 @@ use hearthgate_identity::passkey::Site;
 use hearthgate_identity::{Account, First, Proof, Second, Stage, Step};
 use hearthgate_log::AccountEvent;
 use hearthgate_risk::{Assessment, History, Sighting};
+use hearthgate_types::network;
 use hearthgate_types::{EntityId, Facts, Json, Object, Outcome, Verdict};
 use jiff::Timestamp;
 
 use super::checks::WRONG_PASSWORD;
 use super::desk::{self, Desk, Question};
-use super::guesses::{Secret, Try, network};
+use super::guesses::{Secret, Try};
 use super::pass_link::link_works;
 use super::{AccountError, Accounts, Session, SessionId, Visitor};
 use crate::caller;

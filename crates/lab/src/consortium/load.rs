@@ -11,7 +11,7 @@ use hearthgate_uplink::network::Network;
 use tokio::sync::Mutex;
 
 use super::homes::{Founder, Home};
-use crate::median;
+use crate::figures::{median, milliseconds};
 
 pub(crate) const JOINING_AT_ONCE: usize = 200;
 const WARM_UP: Duration = Duration::from_secs(2);
@@ -72,8 +72,4 @@ pub(crate) async fn saturate(homes: &[Arc<Client>], seconds: u64) -> anyhow::Res
     let answers = try_join_all(loops).await?.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
     let delays: Vec<_> = answers.iter().filter(|(_, at)| (from..until).contains(at)).map(|(delay, _)| *delay).collect();
     Ok(Load { measured: delays.len(), all: answers.len(), p50_ms: median(delays) })
-}
-
-pub(crate) fn milliseconds(since: Instant) -> f64 {
-    since.elapsed().as_secs_f64() * 1e3
 }

@@ -14,10 +14,9 @@ use tokio::time::sleep;
 
 use super::Consortium;
 use super::homes::{Founder, Home};
-use super::load::{Client, JOINING_AT_ONCE, milliseconds, saturate};
+use super::load::{Client, JOINING_AT_ONCE, saturate};
 use crate::devnet::Devnet;
-use crate::gateway::bytes_under;
-use crate::median;
+use crate::figures::{bytes_under, median, milliseconds};
 
 const PAIRS_A_SECOND: u64 = 15;
 /// Lets the validators finish saving and pruning what the load left.

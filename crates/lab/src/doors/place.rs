@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use super::list::{Door, Way};
 use super::plan::{Plan, Size, request};
 use crate::crowd::{PASSWORD, cookies, exchange, send};
+use crate::figures::milliseconds;
 use crate::gateway;
 use crate::guard::client::Client;
 use crate::guard::site::{self, DEVICE, PERSON};
@@ -170,7 +171,7 @@ impl Place {
         let pid = Pid(child.id());
         let glances = std::iter::from_fn(move || pid.peak_mib().inspect(|_| thread::sleep(GLANCE)).ok());
         let watcher = thread::spawn(move || glances.skip(1).reduce(f64::max));
-        let (output, ms) = (child.wait_with_output()?, started.elapsed().as_secs_f64() * 1e3);
+        let (output, ms) = (child.wait_with_output()?, milliseconds(started));
         ensure!(output.status.success(), "{arguments}: {:.600}", String::from_utf8_lossy(&output.stderr));
         let peak_mib = watcher.join().map_err(|_| anyhow!("a thread failed"))?;
         Ok(Sample { ms, answer: String::from_utf8(output.stdout)?, peak_mib })
@@ -203,7 +204,7 @@ impl Place {
 
 fn timed(work: impl FnOnce() -> anyhow::Result<String>) -> anyhow::Result<Sample> {
     let started = Instant::now();
-    work().map(|answer| Sample { ms: started.elapsed().as_secs_f64() * 1e3, answer, peak_mib: None })
+    work().map(|answer| Sample { ms: milliseconds(started), answer, peak_mib: None })
 }
 
 fn ok(response: String) -> anyhow::Result<String> {

@@ -18,9 +18,8 @@ use serde::Serialize;
 use super::Fabric;
 use super::routes::Routed;
 use crate::consortium::homes::{Founder, Home, MEMBER, steered};
-use crate::consortium::load::{Client, JOINING_AT_ONCE, milliseconds, saturate};
-use crate::gateway::bytes_under;
-use crate::median;
+use crate::consortium::load::{Client, JOINING_AT_ONCE, saturate};
+use crate::figures::{bytes_under, median, milliseconds};
 use crate::process::Pid;
 
 /// Requests alone are timed until there are so many, or for so long.

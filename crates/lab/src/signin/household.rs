@@ -115,7 +115,7 @@ pub(super) fn run(seed: u64, timed: bool) -> anyhow::Result<Report> {
     let train =
         |training| Model::train_against(training, &histories, seed).context("the household has too few sign-ins");
     let (before, started) = (train(Training::Naive)?, Instant::now());
-    let (after, train_ms) = (train(Training::Mimicry)?, started.elapsed().as_secs_f64() * 1e3);
+    let (after, train_ms) = (train(Training::Mimicry)?, crate::figures::milliseconds(started));
 
     let scores =
         |cases: &[(History, Sighting)]| Vec::from_iter(cases.iter().map(|(past, it)| after.score(&past.completed, it)));
@@ -134,7 +134,7 @@ pub(super) fn run(seed: u64, timed: bool) -> anyhow::Result<Report> {
         rows.push(challenged(attacker.name, &attacks, Some(Scores::new(scores(&honest), scores(&attacks)).auc())));
     }
     let timings = timed.then(|| {
-        let assess_us = crate::median(honest.iter().map(|(history, sighting)| {
+        let assess_us = crate::figures::median(honest.iter().map(|(history, sighting)| {
             let started = Instant::now();
             black_box(assess(Some(&after), history, sighting, &[]));
             started.elapsed().as_secs_f64() * 1e6

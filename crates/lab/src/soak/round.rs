@@ -8,13 +8,13 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use crate::crowd::{PASSWORD, cookies, exchange, sign_in};
+use crate::gateway::ALLOW;
 use crate::guard::client::Client;
 use crate::guard::site::{DEVICE, PERSON, Site};
 use crate::guard::{COMMAND_TOPIC, STATE, STATE_TOPIC};
 use crate::load::Script;
 
 const OWNER: &str = "olga";
-const ALLOW: &str = r#""decision":true"#;
 const SINGLES: usize = 100;
 const BATCH: usize = 200;
 const STATES: usize = 50;

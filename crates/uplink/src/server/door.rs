@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use hearthgate_chain::Key;
@@ -42,11 +42,7 @@ pub(super) struct Seat {
 
 impl Door {
     pub(super) fn enter(self: &Arc<Self>, from: IpAddr) -> Seat {
-        let network = match from.to_canonical() {
-            // One subscriber has a whole /64.
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        };
+        let network = hearthgate_types::network(from);
         let mut rooms = self.0.lock();
         rooms.last_number += 1;
         let seat = Seat { door: self.clone(), number: rooms.last_number, network, key: None, lost: Arc::default() };

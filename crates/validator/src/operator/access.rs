@@ -23,6 +23,7 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 use super::Out;
+use crate::now;
 use hearthgate_validator::{folder, keys};
 
 /// Validators make a block far more often than this.
@@ -198,11 +199,6 @@ pub(super) fn objects<const N: usize>(columns: [&str; N], rows: Vec<[Value; N]>)
 
 pub(super) fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-}
-
-#[expect(clippy::disallowed_methods, reason = "an operator's commands have no other clock")]
-pub(super) fn now() -> Timestamp {
-    Timestamp::now()
 }
 
 pub(super) fn local(time: Timestamp) -> String {

@@ -11,7 +11,8 @@ use hearthgate_validator::folder;
 use serde_json::json;
 
 use super::Out;
-use super::access::{Access, Client, local, now, when, write};
+use super::access::{Access, Client, local, when, write};
+use crate::now;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Holder {

@@ -11,8 +11,9 @@ use hearthgate_contracts::{Rows, Under, issuers, policies};
 use serde_json::{Value, json};
 
 use super::Out;
-use super::access::{Client, height, local, now, objects};
-use super::motions::describe;
+use super::access::{Client, height, local, objects};
+use super::wording::describe;
+use crate::now;
 
 /// So many homes are read at a time, which keeps a reply within its limit.
 const HOMES_A_READ: usize = 250;

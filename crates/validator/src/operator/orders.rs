@@ -15,8 +15,9 @@ use hearthgate_uplink::network::{Reading, UNREACHABLE};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::access::{Client, height, local, now, objects, when, write};
+use super::access::{Client, height, local, objects, when, write};
 use super::{Out, listings, targets};
+use crate::now;
 
 const POLL: Duration = Duration::from_millis(300);
 const COLUMNS: [&str; 6] = ["home", "device", "result", "at", "measured_w", "reason"];
