@@ -15,6 +15,7 @@ pub mod anchors;
 mod call;
 pub mod decisions;
 mod envelope;
+mod free_values;
 pub mod governance;
 pub mod homes;
 pub mod learning;

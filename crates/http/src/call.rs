@@ -11,7 +11,7 @@ use axum::http::{Extensions, HeaderMap, StatusCode};
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_gateway::{Credential, Presented, Refusal, Signed};
 use hearthgate_types::limits::BODY_BYTES;
-use hearthgate_types::{BadRequest, Object};
+use hearthgate_types::{BadRequest, Json, Object};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
@@ -36,14 +36,23 @@ type Parser<Parsed> = fn(&[u8]) -> Result<Parsed, BadRequest>;
 pub(crate) struct Call<'a, Parsed = Object> {
     pub(crate) credential: Credential,
     pub(crate) body: Parsed,
-    /// About the most memory that the body takes.
-    weight: usize,
     turn: Option<SemaphorePermit<'a>>,
 }
 
 impl<'a> Call<'a> {
     pub(crate) async fn read(api: &'a Api, request: Request, scope: impl Into<Option<Scope>>) -> Result<Self, Failure> {
         Self::read_by(api, request, scope.into(), BadRequest::body).await
+    }
+
+    /// Waits for a turn if this is a batch whose defaults would take much memory, once each item has them.
+    pub(crate) async fn make_room(&mut self, api: &'a Api) {
+        let Some(Json::List(items)) = self.body.get("evaluations") else { return };
+        let defaults = self.body.iter().filter(|(key, _)| *key != "evaluations");
+        let each: usize =
+            defaults.map(|(_, it)| 64 * it.count(|_| true) + CONTAINER_BYTES * it.count(Json::is_container)).sum();
+        if self.turn.is_none() && each * items.len() > SMALL_TREE {
+            self.turn = api.large_bodies.acquire().await.ok();
+        }
     }
 }
 
@@ -92,14 +101,7 @@ impl<'a, Parsed> Call<'a, Parsed> {
         let weight =
             16 * bytes.len() + CONTAINER_BYTES * bytes.iter().filter(|byte| matches!(byte, b'{' | b'[')).count();
         let turn = if turn.is_none() && weight > SMALL_TREE { api.large_bodies.acquire().await.ok() } else { turn };
-        Ok(Self { credential, body: parse(&bytes)?, weight, turn })
-    }
-
-    /// Waits for a turn if this many copies of the body would take much memory.
-    pub(crate) async fn make_room(&mut self, api: &'a Api, copies: usize) {
-        if self.turn.is_none() && self.weight * copies > SMALL_TREE {
-            self.turn = api.large_bodies.acquire().await.ok();
-        }
+        Ok(Self { credential, body: parse(&bytes)?, turn })
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem;
 use axum::extract::Request as HttpRequest;
 use hearthgate_contracts::certificates::Scope;
 use hearthgate_gateway::{Credential, Refusal};
-use hearthgate_types::{Answer, Batch, Json, Request};
+use hearthgate_types::{Answer, Batch, Request};
 
 use crate::call::Call;
 use crate::reply::{self, Reply};
@@ -20,10 +20,7 @@ pub(crate) async fn single(api: &Api, request: HttpRequest) -> Reply {
 
 pub(crate) async fn batch(api: &Api, request: HttpRequest) -> Reply {
     let mut call = Call::read(api, request, Scope::Decide).await?;
-    if let Some(Json::List(items)) = call.body.get("evaluations") {
-        // Each item may get a copy of the defaults.
-        call.make_room(api, items.len()).await;
-    }
+    call.make_room(api).await;
     let Some(batch) = Batch::take(&mut call.body)? else {
         return decide(api, &call.credential, &Request::from_object(mem::take(&mut call.body))?).await;
     };

@@ -43,7 +43,7 @@ impl Schema {
         let unplaced = |error: &dyn std::error::Error| Problem::new(&source.name, syntax::with_causes(error));
         let is_json = source.text.trim_start().starts_with('{');
         let fragment = if is_json {
-            Json::parse(source.text.as_bytes()).map_err(|error| source.json_problem(&error))?;
+            Json::parse_file(source.text.as_bytes()).map_err(|error| source.json_problem(&error))?;
             Fragment::from_json_str(&source.text).map_err(|error| unplaced(&error))?
         } else {
             Fragment::from_cedarschema_str(&source.text, extensions)

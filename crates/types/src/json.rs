@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use smol_str::SmolStr;
 
-use crate::limits::{JSON_CONTAINERS, JSON_DEPTH};
+use crate::limits::{FILE_CONTAINERS, JSON_CONTAINERS, JSON_DEPTH};
 use crate::quoted;
 
 /// A JSON object, sorted by key.
@@ -44,9 +44,16 @@ impl Json {
         serde_json::from_slice(bytes)
     }
 
+    /// Parses a whole file of the owner's, which is bounded by its size and may hold many more arrays and objects.
+    pub fn parse_file(bytes: &[u8]) -> Result<Self, serde_json::Error> {
+        let mut deserializer = serde_json::Deserializer::from_slice(bytes);
+        let json = Depth { level: 0, met: &Cell::new(0), most: FILE_CONTAINERS }.deserialize(&mut deserializer)?;
+        deserializer.end().map(|()| json)
+    }
+
     /// Parses a value that stands this deep in another.
     pub(crate) fn at_level<'de, D: Deserializer<'de>>(level: usize, deserializer: D) -> Result<Self, D::Error> {
-        Depth { level, containers: &Cell::new(level) }.deserialize(deserializer)
+        Depth { level, met: &Cell::new(level), most: JSON_CONTAINERS }.deserialize(deserializer)
     }
 
     /// How many of it and of the values within it are `wanted`.
@@ -140,7 +147,9 @@ impl<'de> Deserialize<'de> for Json {
 #[derive(Clone, Copy)]
 struct Depth<'a> {
     level: usize,
-    containers: &'a Cell<usize>,
+    /// The arrays and objects so far, and how many there may be.
+    met: &'a Cell<usize>,
+    most: usize,
 }
 
 impl Depth<'_> {
@@ -148,8 +157,8 @@ impl Depth<'_> {
         if self.level == JSON_DEPTH {
             return Err(E::custom(format_args!("nested more than {JSON_DEPTH} levels deep")));
         }
-        if self.containers.replace(self.containers.get() + 1) == JSON_CONTAINERS {
-            return Err(E::custom(format_args!("more than {JSON_CONTAINERS} arrays and objects")));
+        if self.met.replace(self.met.get() + 1) == self.most {
+            return Err(E::custom(format_args!("more than {} arrays and objects", self.most)));
         }
         Ok(Self { level: self.level + 1, ..self })
     }
@@ -241,6 +250,7 @@ mod tests {
         let parse = |inner: usize| Json::parse(format!("[{}0]", "{},".repeat(inner)).as_bytes());
         assert_eq!(parse(JSON_CONTAINERS - 1).unwrap().count(Json::is_container), JSON_CONTAINERS);
         assert!(parse(JSON_CONTAINERS).unwrap_err().to_string().starts_with("more than 32768 arrays and objects"));
+        assert!(Json::parse_file(format!("[{}0]", "{},".repeat(JSON_CONTAINERS)).as_bytes()).is_ok());
     }
 
     fn any_json() -> impl Strategy<Value = Json> {

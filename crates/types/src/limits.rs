@@ -4,6 +4,8 @@
 pub const JSON_DEPTH: usize = 32;
 /// Arrays and objects in one JSON value. An object takes 600 bytes of memory, however short its text.
 pub const JSON_CONTAINERS: usize = 32_768;
+/// The same in a schema, or in a file of Mosquitto's.
+pub const FILE_CONTAINERS: usize = 500_000;
 /// Bytes in an HTTP request body.
 pub const BODY_BYTES: usize = 1024 * 1024;
 /// Bytes that the defaults of a batch come to, once they are copied into its items.

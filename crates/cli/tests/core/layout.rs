@@ -82,7 +82,7 @@ fn pure_crates_use_no_network_disk_or_clock() {
     for name in pure.keys() {
         assert_eq!(dependencies[name].iter().find(|used| IMPURE_LIBRARIES.contains(&used.as_str())), None, "{name}");
         for file in files_under(&root().join("crates").join(name).join("src")) {
-            if file.to_string_lossy().contains("src/tests/") || file.ends_with("vectors.rs") {
+            if file.to_string_lossy().contains("src/tests") || file.ends_with("vectors.rs") {
                 continue;
             }
             let text = fs::read_to_string(&file).unwrap();

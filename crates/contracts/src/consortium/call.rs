@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use hearthgate_types::{DeviceId, Json};
+use hearthgate_types::DeviceId;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::anchors::{Accusation, Opening, Submission};
 use super::decisions::{Ask, Judgement};
+use super::free_values;
 use super::governance::{Motion, Setting};
 use super::homes::Device;
 use super::learning::Step;
@@ -53,21 +54,22 @@ pub enum Call {
 }
 
 impl Call {
-    /// Its values that have no fixed form, and so may take a hundred times the memory of their text.
-    pub(super) fn free_values(&self) -> Vec<&Json> {
-        let setting = match self {
-            Self::Register(registration) => return registration.certificate.claims.attrs.values().collect(),
-            Self::FullEvaluateRequest(ask) => return ask.context.values().chain(ask.facts.values()).collect(),
-            Self::Propose(motion) => match &**motion {
-                Motion::Set(setting) => setting,
-                _ => return Vec::new(),
-            },
-            Self::Set(setting) => setting,
-            _ => return Vec::new(),
+    pub(super) fn check_free_values(&self) -> Result<(), String> {
+        let of_setting = |setting: &Setting| match setting {
+            Setting::Resource(_, Some(Resource::Signal { value, .. } | Resource::Threshold { value })) => {
+                free_values::check([value].into_iter())
+            }
+            _ => Ok(()),
         };
-        match setting {
-            Setting::Resource(_, Some(Resource::Signal { value, .. } | Resource::Threshold { value })) => vec![value],
-            _ => Vec::new(),
+        match self {
+            Self::Register(registration) => free_values::check(registration.certificate.claims.attrs.values()),
+            Self::FullEvaluateRequest(ask) => free_values::check(ask.values()),
+            Self::Set(setting) => of_setting(setting),
+            Self::Propose(motion) => match &**motion {
+                Motion::Set(setting) => of_setting(setting),
+                _ => Ok(()),
+            },
+            _ => Ok(()),
         }
     }
 }

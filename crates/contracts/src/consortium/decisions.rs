@@ -15,14 +15,14 @@ use super::orders::{self, OrderId};
 use super::signers::{self, Claims};
 use super::terms::{Judge, Judges, SHARED};
 use super::work::Work;
-use super::{governance, homes, limits, refuse};
+use super::{free_values, governance, homes, limits, refuse};
 use crate::state::encode;
 use crate::{Rejection, State, StateError};
 
 const OPERATOR: &str = "Operator";
 const HOME: &str = "Home";
 /// The most that a request may take as JSON.
-pub const ASK_BYTES: usize = 2048;
+const ASK_BYTES: usize = 2048;
 
 /// A request, as it leaves a home.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,18 @@ pub struct Minimal {
 }
 
 impl Ask {
+    /// Fails if it is too large for the ledger. A home asks this too, so that both routes take the same requests.
+    pub fn check(&self) -> Result<(), Rejection> {
+        if encode("the request", self)?.len() > ASK_BYTES {
+            return Err(refuse("the request", format_args!("it takes more than {ASK_BYTES} bytes")));
+        }
+        free_values::check(self.values()).map_err(|cause| refuse("the request", format_args!("it holds {cause}")))
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = &Json> + Clone {
+        self.context.values().chain(self.facts.values())
+    }
+
     /// The power that it would draw from a limit.
     pub fn power(&self) -> Option<Watts> {
         let watts = self.context.get("powerW").and_then(Json::as_f64).filter(|_| self.action == "setPower");
@@ -144,9 +156,7 @@ impl Judge {
 }
 
 pub(super) fn evaluate(work: &mut Work<'_>, judges: &Judges, home: &str, ask: &Ask) -> Result<Judgement, Rejection> {
-    if encode("the request", ask)?.len() > ASK_BYTES {
-        return Err(refuse("the request", format_args!("it takes more than {ASK_BYTES} bytes")));
-    }
+    ask.check()?;
     let (judge, gateway, time) = (judges.current(work)?, homes::require(work, home)?, work.time);
     let task = ask.order.as_ref().map(|order| orders::open_task(work, home, order, ask)).transpose()?;
     let mut refusal = judge.refusal(work, &gateway, ask, (time, time))?;

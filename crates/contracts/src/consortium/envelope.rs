@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use ed25519_dalek::{Signer, SigningKey};
 use hearthgate_chain::Key;
-use hearthgate_types::Json;
 use sha2::{Digest, Sha256};
 
 use super::Call;
@@ -14,10 +13,6 @@ use crate::StateError;
 
 /// The largest transaction.
 pub const ENVELOPE_BYTES: usize = 256 << 10;
-
-/// In a call's values of no fixed form. A mempool counts a transaction by its text, and keeps it parsed.
-const FREE_VALUES: usize = 256;
-const FREE_CONTAINERS: usize = 8;
 
 const VERSION: u8 = 1;
 const HEAD: usize = 1 + 32 + 8 + 64;
@@ -92,12 +87,7 @@ impl Envelope {
             return Err(malformed(&format!("it has format version {version}, which this hearthgate does not know")));
         }
         let call: Call = serde_json::from_slice(json).map_err(|error| malformed(&error.to_string()))?;
-        let free = call.free_values();
-        let count = |wanted: fn(&Json) -> bool| free.iter().map(|value| value.count(wanted)).sum::<usize>();
-        if count(|_| true) > FREE_VALUES || count(Json::is_container) > FREE_CONTAINERS {
-            let most = format!("{FREE_VALUES} values, or {FREE_CONTAINERS} arrays and objects");
-            return Err(malformed(&format!("its attributes, context and facts have more than {most}")));
-        }
+        call.check_free_values().map_err(|cause| malformed(&format!("it holds {cause}")))?;
         Ok(Self(Arc::new(Parts { bytes: bytes.into(), id: Sha256::digest(bytes).into(), signer, stamp, call })))
     }
 
@@ -169,6 +159,8 @@ fn message(ledger: &[u8; 32], stamp: i64, json: &[u8]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use hearthgate_types::Json;
+
     use super::*;
     use crate::consortium::governance::Setting;
     use crate::resources::Resource;
@@ -182,7 +174,7 @@ mod tests {
         };
         let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
         assert_eq!(
-            [list("0", 255), list("0", 256), list("{}", 7), list("{}", 8)].map(sign),
+            [list("0", 255), list("0", 256), list("{}", 15), list("{}", 16)].map(sign),
             [true, false, true, false]
         );
     }

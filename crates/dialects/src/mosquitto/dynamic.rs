@@ -145,7 +145,7 @@ fn parse(source: &Source) -> Result<File, Problem> {
     let text = source.text.trim_start_matches('\u{feff}');
     let place = |error: &serde_json::Error| format!("{}:{}:{}", source.name, error.line(), error.column());
     let json =
-        Json::parse(text.as_bytes()).map_err(|error| Problem { excerpt: None, ..source.json_problem(&error) })?;
+        Json::parse_file(text.as_bytes()).map_err(|error| Problem { excerpt: None, ..source.json_problem(&error) })?;
     if json.get("clients").is_none() {
         return Err(Problem::new(&source.name, "it has no `clients`, so it is not a dynamic-security file"));
     }

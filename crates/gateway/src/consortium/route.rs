@@ -114,7 +114,11 @@ impl Seat {
         facts.retain(|name, _| self.membership.facts.contains(name) && named("context.home", name));
         let ordered = |(ordered, name): &(DeviceId, SmolStr)| *ordered == device && name == action;
         let order = outside.filter(|it| it.task.as_ref().is_some_and(ordered)).map(|it| it.order.clone());
-        Scope::Shared(Ask { by: by.cloned(), device, action: action.clone(), context, facts, order })
+        let ask = Ask { by: by.cloned(), device, action: action.clone(), context, facts, order };
+        match ask.check() {
+            Ok(()) => Scope::Shared(ask),
+            Err(cause) => Scope::Barred(format_smolstr!("the consortium would not take {cause}")),
+        }
     }
 
     async fn route(

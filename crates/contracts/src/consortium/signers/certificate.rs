@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{Role, Signer};
-use crate::consortium::{check_name, refuse};
+use crate::consortium::{check_name, free_values, refuse};
 use crate::state::encode;
 use crate::{Rejection, StateError};
 
@@ -114,7 +114,8 @@ impl Claims {
         if encode("the attributes", &self.attrs)?.len() > ATTRIBUTE_BYTES {
             return Err(refuse(&self.name, format_args!("its attributes take more than {ATTRIBUTE_BYTES} bytes")));
         }
-        Ok(())
+        free_values::check(self.attrs.values())
+            .map_err(|cause| refuse(&self.name, format_args!("its attributes hold {cause}")))
     }
 
     pub(super) fn signer(&self, revoked: Option<Timestamp>) -> Signer {
